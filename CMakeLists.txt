@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.25)
+project(pawl VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+set(PAWL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+add_compile_definitions(_GNU_SOURCE PAWL_VERSION="${PROJECT_VERSION}")
+if(PAWL_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${PAWL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PAWL_SANITIZE})
+else()
+  add_compile_options(-O2)
+endif()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
+add_library(pawl_core STATIC ${library_sources})
+target_include_directories(pawl_core PUBLIC include PRIVATE src)
+# libpg_query exports names such as `equal` and its own xxHash, so it is linked in and hidden.
+target_link_libraries(pawl_core PRIVATE
+  libpg_query.a rocksdb jansson utf8proc pcre2-8 zstd z mpfr gmp m pthread)
+target_link_options(pawl_core INTERFACE LINKER:--exclude-libs,libpg_query.a)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+if(cli_sources)
+  add_executable(pawl ${cli_sources})
+  target_link_libraries(pawl PRIVATE pawl_core jansson)
+endif()
+
+add_custom_target(unit_tests)
+file(GLOB unit_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
+foreach(source ${unit_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+  target_include_directories(${name} PRIVATE src)
+  target_link_libraries(${name} PRIVATE pawl_core cmocka)
+  add_dependencies(unit_tests ${name})
+endforeach()

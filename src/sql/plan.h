@@ -1,0 +1,165 @@
+/* Plans: what a pipeline or a query computes, with names and types resolved. They are read-only
+ * once made, and all their memory belongs to the arena of the pipeline or query. */
+#pragma once
+
+#include "value/value.h"
+
+/* No plan is deeper than this, so walking one may recurse. */
+#define PLAN_MAX_DEPTH 200
+#define PLAN_MAX_COLUMNS 1600
+#define NO_COLUMN SIZE_MAX
+
+struct expression;
+
+enum aggregate_function {
+    AGGREGATE_COUNT_ROWS,
+    AGGREGATE_COUNT,
+    AGGREGATE_SUM,
+    AGGREGATE_AVG,
+    AGGREGATE_MIN,
+    AGGREGATE_MAX,
+    AGGREGATE_BOOL_AND,
+    AGGREGATE_BOOL_OR,
+    AGGREGATE_VAR_SAMP,
+    AGGREGATE_VAR_POP,
+    AGGREGATE_STDDEV_SAMP,
+    AGGREGATE_STDDEV_POP,
+    /* The spelling of one of the group's rows. A key of a loose type is read through this. */
+    AGGREGATE_ANY_VALUE,
+};
+
+/* Every function but COUNT_ROWS skips NULLs, so FILTER is planned as an argument that is NULL for
+ * the rows that it leaves out. */
+struct aggregate_call {
+    enum aggregate_function function;
+    bool distinct;
+    size_t argument; /* a column of the input, or NO_COLUMN */
+    struct type result;
+};
+
+/* The input's first `key_count` columns are the key. `having` and `outputs` read a row of the keys
+ * followed by the calls' results, and never read a key of a loose type. */
+struct aggregate_plan {
+    size_t key_count;
+    struct aggregate_call *calls;
+    size_t call_count;
+    struct expression *having; /* or NULL */
+    struct expression **outputs;
+};
+
+enum plan_kind {
+    PLAN_SCAN,    /* the rows of a source or a materialized view */
+    PLAN_ONE_ROW, /* what a SELECT without FROM reads */
+    PLAN_FILTER,
+    PLAN_PROJECT,
+    PLAN_UNNEST, /* the input's columns, then an array element, then its number if there is room */
+    PLAN_UNION,  /* ALL; the inputs have the same types */
+    PLAN_AGGREGATE, /* DISTINCT too */
+};
+
+/* A tree: no node has two parents. */
+struct plan {
+    enum plan_kind kind;
+    struct schema schema;
+    bool changing; /* rows can be retracted, as they can after any aggregate */
+    struct plan **inputs;
+    size_t input_count;
+    /* If not NULL, no two rows are equal in these columns. For an aggregate there is one for each
+     * part of its key, in order, which is NO_COLUMN if no output is simply that part. */
+    size_t *key;
+    size_t key_count;
+    union {
+        const struct relation *relation; /* PLAN_SCAN */
+        struct expression *predicate;    /* PLAN_FILTER */
+        struct expression **projections; /* PLAN_PROJECT */
+        struct expression *array;        /* PLAN_UNNEST; the element's type is jsonb or text */
+        struct aggregate_plan aggregate;
+    };
+};
+
+enum relation_kind {
+    RELATION_SOURCE, /* stored too, if it has a key */
+    RELATION_MATERIALIZED_VIEW,
+    RELATION_VIEW, /* planned anew wherever it is used, and never scanned */
+    RELATION_REJECTS,
+};
+
+struct relation {
+    enum relation_kind kind;
+    size_t index; /* in the pipeline */
+    const char *name;
+    const char *place; /* of its statement: "file:line:column" */
+    struct schema schema;
+    struct option_list options; /* its WITH list, which the planner does not judge */
+
+    /* A source's PRIMARY KEY or a materialized view's plan->key, else NULL. */
+    size_t *key;
+    size_t key_count;
+
+    /* For a source: which columns its connector must fill. With a key, that is all that are not
+     * generated. */
+    bool *needed;
+    /* For a source with generated columns: an expression for each column over the connector's row,
+     * which is NULL for a column that nothing reads. Otherwise NULL. */
+    struct expression **generated;
+
+    struct plan *plan; /* of a materialized view */
+
+    /* A canonical description of what its stored state means. Layout, comments, table aliases,
+     * options and unread source columns are not in it; the plans of plain views are. It is compared
+     * only between two pipelines that the same build planned. */
+    const char *meaning;
+};
+
+struct pipeline_plan {
+    struct arena arena;
+    /* Each reads only those before it. The first is pawl_rejects. */
+    struct relation **relations;
+    size_t relation_count;
+    struct option_list settings;
+    /* Each ${NAME} that a view or a generated column read, which is therefore part of a meaning.
+     * Those in options and settings may be secrets, and are not here. */
+    struct option_list variables;
+};
+
+struct sort_key {
+    size_t column;
+    bool descending, nulls_first;
+};
+
+struct query_plan {
+    struct arena arena;
+    struct plan *plan;
+    size_t shown_count; /* the columns after these are only for sorting */
+    struct sort_key *order;
+    size_t order_count;
+    uint64_t offset, limit; /* UINT64_MAX is no limit */
+    /* If the plan has one scan, and only a row with this key can matter: a value for each part of
+     * the relation's key, of that part's type (a numeric may have any scale). Otherwise NULL. */
+    struct value *lookup;
+};
+
+struct pipeline_text {
+    const char *name; /* of the file, for errors */
+    struct slice sql;
+    /* NULL to read ${NAME} from the environment. To plan a stored pipeline again, its variables;
+     * any other ${NAME} then stays as it is. */
+    const struct option_list *variables;
+};
+
+/* Errors are ERROR_INVALID, and start with the place. */
+MUST_CHECK struct pipeline_plan *plan_pipeline(const struct pipeline_text *text,
+                                               struct error *error);
+void pipeline_plan_destroy(struct pipeline_plan *pipeline);
+
+/* Plans a SELECT over the pipeline's stored relations. No scan in it is `changing`, nor is anything
+ * else. The pipeline must outlive the query; many threads may plan against it at once. */
+MUST_CHECK struct query_plan *plan_query(const struct pipeline_plan *pipeline, const char *sql,
+                                         struct error *error);
+void query_plan_destroy(struct query_plan *query);
+
+/* Describes the plans for people, as `pawl check` prints them. */
+void plan_explain(const struct pipeline_plan *pipeline, struct buffer *out);
+
+/* Appends a name as SQL needs it written: in quotes, unless it is plain and no keyword. */
+void sql_quote_name(const char *name, struct buffer *out);
