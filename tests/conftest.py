@@ -1,8 +1,8 @@
 """Fixtures for tests of the real binary.
 
-`make test` runs everything. To run one file, after `make build/venv`:
+`make test` runs everything. To run one file:
 
-    make && build/venv/bin/pytest tests/test_cli.py
+    make all venv && build/venv/bin/pytest tests/test_cli.py
 
 PAWL_BINARY   the binary to test (default build/pawl)
 PAWL_SEED     replays the random tests of an earlier run

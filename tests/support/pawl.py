@@ -60,8 +60,9 @@ class Process:
     def __init__(self, command: list[Argument], files: ExitStack, **options: Any) -> None:
         self._stdout = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._stderr = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        streams = {"stdin": subprocess.DEVNULL, "stdout": self._stdout, "stderr": self._stderr}
-        options = streams | options
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdout", self._stdout)
+        options.setdefault("stderr", self._stderr)
         self.popen = subprocess.Popen(command, **options)
         self.pid = self.popen.pid
 

@@ -1,0 +1,68 @@
+# The front door to CMake and Ninja. docs/development.md describes the targets.
+
+BUILD ?= build
+VENV ?= build/venv
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+JOBS ?= $(shell nproc)
+C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
+NEED = @PYTHON=$(PYTHON) scripts/need-packages
+
+.PHONY: all configure venv demo test test-sanitized test-long lint format bench clean
+# Ninja is parallel by itself, and two package installs cannot run at once.
+.NOTPARALLEL:
+
+all: configure
+	ninja -C $(BUILD) -j $(JOBS)
+
+configure:
+	$(NEED) build
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja \
+	    -DPAWL_SANITIZE=$(SANITIZE) -DCMAKE_C_COMPILER_LAUNCHER=$(shell command -v ccache)
+
+venv: $(VENV)/requirements.txt
+
+$(VENV)/requirements.txt: requirements.txt
+	$(NEED) python
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --no-deps --use-pep517 --requirement $<
+	cp $< $@
+
+demo: all
+	@$(BUILD)/pawl demo
+
+test: all venv
+	$(NEED) test
+	ninja -C $(BUILD) unit_tests
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	PAWL_BINARY=$(BUILD)/pawl $(VENV)/bin/pytest --numprocesses $(JOBS) $(ARGS)
+
+test-sanitized:
+	UBSAN_OPTIONS=print_stacktrace=1 $(MAKE) test BUILD=build/sanitized SANITIZE=address,undefined
+
+test-long:
+	PAWL_ROUNDS=$${PAWL_ROUNDS:-20} $(MAKE) test
+
+lint: configure venv
+	$(NEED) lint test
+	@clang-format-14 --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python scripts/check_layers.py
+	ninja -C $(BUILD) build.ninja
+	@echo clang-tidy-14 on $(words $(filter %.c,$(C_FILES))) files
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) \
+	    clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+
+format: venv
+	$(NEED) lint
+	@clang-format-14 -i $(C_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+bench: all venv
+	ninja -C $(BUILD) orders
+	$(VENV)/bin/python -m bench --build $(BUILD) $(ARGS)
+
+clean:
+	rm -rf build
