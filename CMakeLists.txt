@@ -9,7 +9,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(PAWL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+add_compile_options(-g -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+# Only with Debian 12's compiler, so that a newer one's new warnings do not stop a user's build.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION MATCHES "^12\\.")
+  add_compile_options(-Werror)
+endif()
 add_compile_definitions(_GNU_SOURCE PAWL_VERSION="${PROJECT_VERSION}")
 if(PAWL_SANITIZE)
   add_compile_options(-O1 -fsanitize=${PAWL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -27,11 +31,19 @@ target_link_libraries(pawl_core PRIVATE
   libpg_query.a rocksdb jansson utf8proc pcre2-8 zstd z mpfr gmp m pthread)
 target_link_options(pawl_core INTERFACE LINKER:--exclude-libs,libpg_query.a)
 
+add_library(pawl_shared SHARED $<TARGET_OBJECTS:pawl_core>)
+set_target_properties(pawl_shared PROPERTIES
+  OUTPUT_NAME pawl VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(pawl_shared PRIVATE pawl_core)
+target_link_options(pawl_shared PRIVATE LINKER:--no-undefined)
+
+# The program holds its own copy of the library, so that it runs from wherever it is put.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-if(cli_sources)
-  add_executable(pawl ${cli_sources})
-  target_link_libraries(pawl PRIVATE pawl_core jansson)
-endif()
+add_executable(pawl ${cli_sources})
+target_link_libraries(pawl PRIVATE pawl_core jansson utf8proc pthread)
+
+install(TARGETS pawl pawl_shared)
+install(FILES include/pawl.h TYPE INCLUDE)
 
 add_executable(orders EXCLUDE_FROM_ALL bench/orders.c)
 

@@ -3,11 +3,12 @@
 BUILD ?= build
 VENV ?= build/venv
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 NEED = @PYTHON=$(PYTHON) scripts/need-packages
 
-.PHONY: all configure venv demo test test-sanitized test-long lint format bench clean
+.PHONY: all configure venv install demo test test-sanitized test-long lint format bench clean
 # Ninja is parallel by itself, and two package installs cannot run at once.
 .NOTPARALLEL:
 
@@ -26,6 +27,9 @@ $(VENV)/requirements.txt: requirements.txt
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-deps --use-pep517 --requirement $<
 	cp $< $@
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
 
 demo: all
 	@$(BUILD)/pawl demo

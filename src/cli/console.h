@@ -1,0 +1,38 @@
+/* Standard output for results, standard error for messages, and the exit status. */
+#pragma once
+
+#include <pawl.h>
+#include <stdio.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+enum exit_status {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2, /* also an invalid pipeline or query */
+    EXIT_PROBLEMS = 3,
+};
+
+/* Call first. Afterwards a write to a closed stream or pipe is a plain error. */
+bool console_open(void);
+/* Call last. Turns success into failure if output was lost, unless its reader just left. */
+enum exit_status console_close(enum exit_status status);
+/* Whether writing has failed, so that making more output is pointless. */
+bool console_output_lost(void);
+
+/* "pawl: ..." and "hint: ..." on standard error. */
+void console_message(const char *format, ...) PRINTF_LIKE(1);
+void console_hint(const char *format, ...) PRINTF_LIKE(1);
+enum exit_status console_out_of_memory(void);
+
+/* The exit status for a library call's outcome. Reports and frees the error, if there is one. */
+enum exit_status console_outcome(pawl_error *error);
+
+/* Prints lines from the library on standard output, and frees them. */
+void console_print_and_free(char *text);
+
+/* A count with thousands separators. Use it as `grouped(count).text` in an argument list. */
+struct grouped {
+    char text[32];
+};
+struct grouped grouped(long long count);

@@ -1,0 +1,21 @@
+#include "invocation.h"
+
+static enum exit_status init(const struct invocation *invocation)
+{
+    char *sql;
+    pawl_error *error = pawl_starter_pipeline(invocation->operands[0], &sql);
+    if (!error)
+        console_print_and_free(sql);
+    return console_outcome(error);
+}
+
+const struct command init_command = {
+    .name = "init",
+    .operands = {"FILE"},
+    .summary = "Print a starter pipeline for a data file",
+    .description =
+        "Finds the columns of a CSV or JSON Lines file, and prints a pipeline that reads\n"
+        "it.\n\n"
+        "  pawl init orders.csv > orders.sql\n",
+    .run = init,
+};

@@ -1,0 +1,13 @@
+/* Finds the name that a user most likely meant. */
+#pragma once
+
+#include <stddef.h>
+
+/* Start with only `typed` set. */
+struct nearest {
+    const char *typed;
+    const char *name; /* NULL while no candidate is close enough to suggest */
+    size_t distance;
+};
+
+void nearest_consider(struct nearest *nearest, const char *candidate);

@@ -1,0 +1,151 @@
+/* `run` and `check`, the commands that take a pipeline file. */
+#include "invocation.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void print_log(void *context, pawl_log_level level, const char *message, const char *hint)
+{
+    (void)context;
+    console_message("%s%s", level == PAWL_LOG_WARNING ? "warning: " : "", message);
+    if (*hint)
+        console_hint("%s", hint);
+}
+
+static enum exit_status apply_setting(pawl_pipeline *pipeline, const char *assignment)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals || equals == assignment) {
+        console_message("--set needs NAME=VALUE, not \"%s\"", assignment);
+        console_hint("for example, --set workers=2");
+        return EXIT_USAGE;
+    }
+    char *name = strndup(assignment, (size_t)(equals - assignment));
+    if (!name)
+        return console_out_of_memory();
+    pawl_error *error = pawl_pipeline_set(pipeline, name, equals + 1);
+    free(name);
+    return console_outcome(error);
+}
+
+static enum exit_status apply_option(pawl_pipeline *pipeline, struct given_option option)
+{
+    if (strcmp(option.name, "--set") == 0)
+        return apply_setting(pipeline, option.value);
+    if (strcmp(option.name, "--rebuild") == 0)
+        return console_outcome(pawl_pipeline_rebuild(pipeline, option.value));
+    if (strcmp(option.name, "--remove") == 0)
+        return console_outcome(pawl_pipeline_remove(pipeline, option.value));
+    return EXIT_OK;
+}
+
+typedef enum exit_status pipeline_action(pawl_pipeline *, const struct invocation *);
+
+static enum exit_status with_pipeline(const struct invocation *invocation, pipeline_action *action)
+{
+    pawl_pipeline *pipeline;
+    pawl_error *error =
+        pawl_pipeline_open(invocation->operands[0], invocation->state_directory, &pipeline);
+    if (error)
+        return console_outcome(error);
+    pawl_pipeline_on_log(pipeline, print_log, NULL);
+
+    enum exit_status status = EXIT_OK;
+    for (size_t i = 0; i < invocation->option_count && status == EXIT_OK; i++)
+        status = apply_option(pipeline, invocation->options[i]);
+    if (status == EXIT_OK)
+        status = action(pipeline, invocation);
+    pawl_pipeline_close(pipeline);
+    return status;
+}
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    return signals;
+}
+
+static void *stop_on_signal(void *pipeline)
+{
+    sigset_t signals = stop_signals();
+    int received;
+    if (sigwait(&signals, &received) == 0)
+        pawl_pipeline_stop(pipeline);
+    return NULL;
+}
+
+/* Every other thread inherits the blocked signals, so none is ever interrupted by one. */
+static enum exit_status run_pipeline(pawl_pipeline *pipeline, const struct invocation *invocation)
+{
+    sigset_t signals = stop_signals();
+    pthread_t waiter;
+    int code = pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    if (code != 0 || (code = pthread_create(&waiter, NULL, stop_on_signal, pipeline)) != 0) {
+        console_message("cannot start a thread: %s", strerror(code));
+        return EXIT_FAILED;
+    }
+    bool once = invocation_option(invocation, "--once");
+    pawl_error *error = once ? pawl_pipeline_run_once(pipeline) : pawl_pipeline_run(pipeline);
+    pthread_kill(waiter, SIGINT);
+    pthread_join(waiter, NULL);
+    return console_outcome(error);
+}
+
+static enum exit_status print_plan(pawl_pipeline *pipeline, const struct invocation *invocation)
+{
+    (void)invocation;
+    char *plan;
+    pawl_error *error = pawl_pipeline_check(pipeline, &plan);
+    if (!error)
+        console_print_and_free(plan);
+    return console_outcome(error);
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    return with_pipeline(invocation, run_pipeline);
+}
+
+static enum exit_status check(const struct invocation *invocation)
+{
+    return with_pipeline(invocation, print_plan);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = {"FILE"},
+    .summary = "Run or resume a pipeline, and follow its sources",
+    .description = "Runs the pipeline in FILE from its last checkpoint, and follows its sources.\n"
+                   "Ctrl-C or SIGTERM checkpoints and exits. After a crash, just run it again.\n\n"
+                   "  pawl run totals.sql --once --set memory=512MB\n",
+    .options =
+        (const struct option[]){
+            {"--once", NULL, "Exit when the input that is there now is done"},
+            {"--set", "NAME=VALUE", "Override a setting, such as workers or memory (repeatable)"},
+            {"--rebuild", "NAME", "Compute a table or view again from the start (repeatable)"},
+            {"--remove", "NAME", "Drop the state of one that FILE no longer has (repeatable)"},
+            {0},
+        },
+    .run = run,
+};
+
+const struct command check_command = {
+    .name = "check",
+    .operands = {"FILE"},
+    .summary = "Validate a pipeline and print its plan",
+    .description = "Validates the pipeline in FILE, compares it with the one in the state\n"
+                   "directory if there is one, and prints its plan. Changes nothing.\n",
+    .options =
+        (const struct option[]){
+            {"--set", "NAME=VALUE", "Check as if run had this option"},
+            {"--rebuild", "NAME", "Check as if run had this option"},
+            {"--remove", "NAME", "Check as if run had this option"},
+            {0},
+        },
+    .run = check,
+};

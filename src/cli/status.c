@@ -1,0 +1,192 @@
+#include "status.h"
+
+#include "invocation.h"
+#include "printable.h"
+
+enum {
+    MOST_SPLITS_SHOWN = 5
+};
+
+json_t *status_parse(const char *json)
+{
+    json_error_t error;
+    json_t *status = json_loads(json, JSON_ALLOW_NUL, &error);
+    if (!status)
+        console_message("cannot read the pipeline's status: %s", error.text);
+    return status;
+}
+
+long long status_count(const json_t *object, const char *field)
+{
+    return json_integer_value(json_object_get(object, field));
+}
+
+const char *status_text(const json_t *object, const char *field)
+{
+    const char *text = json_string_value(json_object_get(object, field));
+    return text ? text : "";
+}
+
+static struct grouped count_of(const json_t *object, const char *field)
+{
+    return grouped(status_count(object, field));
+}
+
+/* Starts a line, and leaves it open. */
+static void print_labelled(const char *label, const char *text)
+{
+    printf("%-12s", label);
+    printable_write(stdout, text);
+}
+
+static void print_age(double seconds)
+{
+    if (seconds < 120)
+        printf("%.1f seconds", seconds);
+    else if (seconds < 2 * 3600)
+        printf("%.0f minutes", seconds / 60);
+    else if (seconds < 48 * 3600)
+        printf("%.0f hours", seconds / 3600);
+    else
+        printf("%.0f days", seconds / (24 * 3600));
+}
+
+static void print_checkpoint(const json_t *checkpoint)
+{
+    if (status_count(checkpoint, "id") == 0) {
+        print_labelled("Checkpoint", "none yet");
+    } else {
+        print_labelled("Checkpoint", "number ");
+        printf("%s, ", count_of(checkpoint, "id").text);
+        print_age(json_number_value(json_object_get(checkpoint, "age_seconds")));
+        fputs(" ago", stdout);
+    }
+    if (status_count(checkpoint, "failures") > 0)
+        printf(" (%s failed)", count_of(checkpoint, "failures").text);
+    putchar('\n');
+}
+
+static void print_keys(const json_t *keys)
+{
+    if (status_count(keys, "loaded") == 0 && status_count(keys, "unloaded") == 0)
+        return;
+    print_labelled("Keys", count_of(keys, "loaded").text);
+    printf(" in memory, %s not yet checkpointed, %s unloaded\n", count_of(keys, "dirty").text,
+           count_of(keys, "unloaded").text);
+}
+
+static void print_recovery(const json_t *recovery)
+{
+    if (status_count(recovery, "undone_keys") == 0)
+        return;
+    print_labelled("Recovery", count_of(recovery, "undone_keys").text);
+    puts(" keys were put back to the checkpoint at the latest start");
+}
+
+static void print_source(const json_t *source)
+{
+    print_labelled("Source", status_text(source, "name"));
+    printf(": %s records, %s rejected\n", count_of(source, "records").text,
+           count_of(source, "rejected").text);
+
+    /* Files are read in name order, so the last ones are where the work is. */
+    const json_t *splits = json_object_get(source, "splits");
+    size_t count = json_array_size(splits);
+    size_t hidden = count > MOST_SPLITS_SHOWN ? count - MOST_SPLITS_SHOWN : 0;
+    if (hidden > 0) {
+        print_labelled("", "  ");
+        printf("(%s more, which --json lists)\n", grouped((long long)hidden).text);
+    }
+    for (size_t i = hidden; i < count; i++) {
+        const json_t *split = json_array_get(splits, i);
+        print_labelled("", "  ");
+        printable_write(stdout, status_text(split, "id"));
+        printf(": read to %s, checkpointed to %s\n", count_of(split, "read").text,
+               count_of(split, "committed").text);
+    }
+}
+
+static struct grouped sum_over_buckets(const json_t *table, const char *field)
+{
+    long long sum = 0;
+    const json_t *partitions = json_object_get(table, "partitions");
+    for (size_t i = 0; i < json_array_size(partitions); i++) {
+        const json_t *buckets = json_object_get(json_array_get(partitions, i), "buckets");
+        for (size_t j = 0; j < json_array_size(buckets); j++)
+            sum += status_count(json_array_get(buckets, j), field);
+    }
+    return grouped(sum);
+}
+
+static void print_stored_table(const json_t *table)
+{
+    print_labelled("Table", status_text(table, "name"));
+    printf(": %s changes, %s checkpointed\n", sum_over_buckets(table, "end_offset").text,
+           sum_over_buckets(table, "checkpoint_offset").text);
+}
+
+static void print_problem(const json_t *problem)
+{
+    putchar('\n');
+    print_labelled("Problem", status_text(problem, "message"));
+    putchar('\n');
+    print_labelled("  since", status_text(problem, "since"));
+    putchar('\n');
+    if (*status_text(problem, "hint")) {
+        print_labelled("  hint", status_text(problem, "hint"));
+        putchar('\n');
+    }
+}
+
+static void print_each(const json_t *status, const char *field, void (*print)(const json_t *))
+{
+    const json_t *list = json_object_get(status, field);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        print(json_array_get(list, i));
+}
+
+static void print_for_people(const json_t *status)
+{
+    print_labelled("State", status_text(status, "state"));
+    putchar('\n');
+    print_checkpoint(json_object_get(status, "checkpoint"));
+    print_recovery(json_object_get(status, "recovery"));
+    print_keys(json_object_get(status, "keys"));
+    print_each(status, "sources", print_source);
+    print_each(status, "tables", print_stored_table);
+    print_each(status, "problems", print_problem);
+}
+
+static enum exit_status show_status(const struct invocation *invocation)
+{
+    char *json;
+    pawl_error *error = pawl_status(invocation->state_directory, &json);
+    if (error)
+        return console_outcome(error);
+    json_t *status = status_parse(json);
+    if (invocation_option(invocation, "--json")) {
+        console_print_and_free(json);
+    } else {
+        pawl_free(json);
+        if (status)
+            print_for_people(status);
+    }
+    if (!status)
+        return EXIT_FAILED;
+    bool has_problems = json_array_size(json_object_get(status, "problems")) > 0;
+    json_decref(status);
+    return has_problems ? EXIT_PROBLEMS : EXIT_OK;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show progress and problems",
+    .description = "Shows the pipeline's progress and problems, whether or not it is running.\n"
+                   "Exits with 3 if there are problems.\n",
+    .options =
+        (const struct option[]){
+            {"--json", NULL, "Print one JSON object, with every detail"},
+            {0},
+        },
+    .run = show_status,
+};
