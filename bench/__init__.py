@@ -1,0 +1,1 @@
+"""Pawl's benchmarks. docs/benchmarks.md describes the method."""
