@@ -6,6 +6,8 @@
 
 #include <gmp.h>
 
+#define NUMERIC_MAX_SCALE 16383
+
 /* 10^0 to 10^38. */
 extern const int128 numeric_powers_of_ten[NUMERIC_MAX_DIGITS + 1];
 
@@ -13,6 +15,58 @@ extern const int128 numeric_powers_of_ten[NUMERIC_MAX_DIGITS + 1];
 int numeric_digits(int128 coefficient);
 
 int numeric_compare(const struct value *a, const struct value *b);
+
+static inline struct value numeric_of_integer(int64_t integer)
+{
+    return (struct value){.coefficient = integer};
+}
+
+static inline bool numeric_fits(int128 coefficient)
+{
+    int128 limit = (int128)UINT64_C(10000000000000000000) * UINT64_C(10000000000000000000);
+    return coefficient < limit && coefficient > -limit;
+}
+
+static inline int128 numeric_magnitude(int128 coefficient)
+{
+    return coefficient < 0 ? -coefficient : coefficient;
+}
+
+void numeric_set_overflow_error(struct error *error);
+#define FAIL_NUMERIC_OVERFLOW(error) (numeric_set_overflow_error(error), error_failed())
+
+MUST_CHECK bool numeric_parse(struct type type, struct slice text, struct value *result,
+                              struct error *error);
+void numeric_format(const struct value *number, struct buffer *out);
+
+/* Rounds to the type's scale, and checks its precision. The number's scale may be negative. */
+MUST_CHECK bool numeric_fit(struct type type, const struct value *number, struct value *result,
+                            struct error *error);
+/* Says that a number has too many digits for the type. */
+void numeric_set_field_error(struct type type, struct error *error);
+
+enum rounding {
+    ROUND_NEAREST, /* halves go away from zero */
+    ROUND_TO_ZERO,
+    ROUND_DOWN,
+    ROUND_UP,
+};
+
+/* Gives the number exactly `scale` digits after the point. A negative scale rounds to tens,
+ * hundreds and so on. */
+MUST_CHECK bool numeric_round(const struct value *number, int scale, enum rounding rounding,
+                              struct value *result, struct error *error);
+/* Without the zeros that end its fraction. */
+struct value numeric_trim(struct value number);
+
+MUST_CHECK bool numeric_add(const struct value *a, const struct value *b, struct value *result,
+                            struct error *error);
+MUST_CHECK bool numeric_subtract(const struct value *a, const struct value *b, struct value *result,
+                                 struct error *error);
+MUST_CHECK bool numeric_multiply(const struct value *a, const struct value *b, struct value *result,
+                                 struct error *error);
+MUST_CHECK bool numeric_divide(const struct value *a, const struct value *b, struct value *result,
+                               struct error *error);
 
 /* For sums that outgrow a coefficient, each number is a big integer over 10^scale. */
 void numeric_widen(mpz_t wide, int128 coefficient);

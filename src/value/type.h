@@ -46,11 +46,30 @@ static inline bool type_equal(struct type a, struct type b)
     return a.id == b.id && a.limit == b.limit && a.has_scale == b.has_scale && a.scale == b.scale;
 }
 
+static inline bool type_is_integer(enum type_id id)
+{
+    return id == TYPE_SMALLINT || id == TYPE_INTEGER || id == TYPE_BIGINT;
+}
+
+static inline bool type_is_float(enum type_id id)
+{
+    return id == TYPE_REAL || id == TYPE_DOUBLE;
+}
+
+static inline bool type_is_text(enum type_id id)
+{
+    return id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_UNKNOWN;
+}
+
+static inline bool type_is_datetime(enum type_id id)
+{
+    return id == TYPE_DATE || id == TYPE_TIMESTAMP || id == TYPE_TIMESTAMPTZ || id == TYPE_INTERVAL;
+}
+
 /* Whether values point to bytes that lie outside them. */
 static inline bool type_has_bytes(enum type_id id)
 {
-    return id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_BYTEA || id == TYPE_JSONB ||
-           id == TYPE_UNKNOWN;
+    return type_is_text(id) || id == TYPE_BYTEA || id == TYPE_JSONB;
 }
 
 /* Whether equal values can be spelled differently: 1.0 and 1.00, 0 and -0, 1 day and 24 hours. */
@@ -64,6 +83,10 @@ static inline bool type_is_loose(struct type type)
 const char *type_name(enum type_id id);
 /* The name with its modifiers, such as "numeric(12,2)". */
 void type_format(struct type type, struct buffer *out);
+
+/* Says that the text is no spelling of the type. */
+void type_set_syntax_error(enum type_id id, struct slice text, struct error *error);
+#define FAIL_SYNTAX(id, text, error) (type_set_syntax_error(id, text, error), error_failed())
 
 struct column {
     const char *name;

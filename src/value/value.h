@@ -28,8 +28,17 @@ struct value {
 
 #define VALUE_NULL ((struct value){.is_null = true})
 
+#define FAIL_DIVISION_BY_ZERO(error) FAIL(error, ERROR_DATA, "division by zero")
+
 /* The longest text, bytea or jsonb that a function may build. */
 #define VALUE_MAX_BYTES (256 * MIB)
+
+/* Moves a buffer's contents into the arena as a value's bytes. Frees the buffer either way. */
+MUST_CHECK bool value_take_buffer(struct buffer *buffer, struct arena *arena, struct value *result,
+                                  struct error *error);
+
+/* Fails if the size is past VALUE_MAX_BYTES. */
+MUST_CHECK bool value_check_size(size_t size, struct error *error);
 
 /* PostgreSQL's input function, with the type's modifiers applied as on assignment. The result may
  * point into `text`, which must be valid text, or into the arena. */
