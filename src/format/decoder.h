@@ -28,7 +28,11 @@ struct decoded {
     enum decode_stop stop;
     /* For a bad or unsettled record, which starts at `consumed`: */
     struct record_place bad;
+    uint64_t bad_lines;  /* line ends in it: more than one if a quoted value spans lines */
     struct error reason; /* names the column and the value, not the file or line */
+    /* It is over RECORD_MAX_BYTES and goes on past `bad.size`. To skip it, skip from there to the
+     * next line end, with dialect_find_line. */
+    bool bad_is_cut;
 };
 
 /* Fails if the file lacks a needed column. Make a new one after the dialect has settled more. */
@@ -37,7 +41,8 @@ MUST_CHECK struct decoder *decoder_create(const struct record_shape *shape,
 void decoder_destroy(struct decoder *decoder);
 
 /* Decodes the records that start in the window's first `start_limit` bytes, up to a batch. The
- * window starts at a record and is not changed. Returns false only when memory runs out. */
+ * window starts at a record and is not changed. A window of WINDOW_MAX_BYTES always gets past its
+ * first record or refuses it. Returns false only when memory runs out. */
 MUST_CHECK bool decoder_run(struct decoder *decoder, struct window window, size_t start_limit,
                             struct decoded *decoded, struct error *error);
 

@@ -37,6 +37,8 @@ struct window {
 
 #define WINDOW_PADDING ((size_t)128)
 #define RECORD_MAX_BYTES (64 * MIB)
+/* Room for the longest record and its line end. */
+#define WINDOW_MAX_BYTES (RECORD_MAX_BYTES + 4)
 /* How much detection likes to see. */
 #define DIALECT_SAMPLE_BYTES MIB
 
@@ -53,8 +55,9 @@ MUST_CHECK bool dialect_detect(const struct record_shape *shape, const char *fil
                                struct preamble *preamble, struct error *error);
 
 /* After DECODE_UNSETTLED: looks through the records from that one on for evidence of what is open.
- * Returns with *settled true if it found what that record needs. If not, the caller passes the
- * following windows, each starting *consumed bytes on, as far as it cares to look. */
+ * Returns with *settled true as soon as it has settled something; a new decoder may then find the
+ * record unsettled in another way, twice at most. If not, the caller passes the following windows,
+ * each starting *consumed bytes on, as far as it cares to look. */
 MUST_CHECK bool dialect_settle(struct dialect *dialect, const struct record_shape *shape,
                                struct window ahead, size_t *consumed, bool *settled,
                                struct error *error);
@@ -65,5 +68,6 @@ MUST_CHECK struct dialect *dialect_load(struct slice saved, struct error *error)
 void dialect_destroy(struct dialect *dialect);
 
 /* The offset just past the first line end in bytes that start `file_offset` into the file, or
- * SIZE_MAX. That is most likely where a record starts, but the line end may be inside quotes. */
+ * SIZE_MAX. That is most likely where a record starts, but the line end may be inside quotes. A CR
+ * that ends the bytes may be half of a CR LF, and is not taken. */
 size_t dialect_find_line(const struct dialect *dialect, struct slice bytes, uint64_t file_offset);
