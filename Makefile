@@ -5,6 +5,8 @@ VENV ?= build/venv
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+# Tests spend much of their time waiting for checkpoints.
+TEST_JOBS ?= $(shell expr 2 '*' $(JOBS))
 C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 NEED = @PYTHON=$(PYTHON) scripts/need-packages
 
@@ -36,9 +38,9 @@ demo: all
 
 test: all venv
 	$(NEED) test
-	ninja -C $(BUILD) unit_tests
+	ninja -C $(BUILD) -j $(JOBS) unit_tests
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
-	PAWL_BINARY=$(BUILD)/pawl $(VENV)/bin/pytest --numprocesses $(JOBS) $(ARGS)
+	PAWL_BINARY=$(BUILD)/pawl $(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist worksteal $(ARGS)
 
 test-sanitized:
 	UBSAN_OPTIONS=print_stacktrace=1 $(MAKE) test BUILD=build/sanitized SANITIZE=address,undefined
@@ -55,8 +57,7 @@ lint: configure venv
 	$(VENV)/bin/python scripts/check_layers.py
 	ninja -C $(BUILD) build.ninja
 	@echo clang-tidy-14 on $(words $(filter %.c,$(C_FILES))) files
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) \
-	    clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy-14 --quiet -p $(BUILD)
 
 format: venv
 	$(NEED) lint
