@@ -30,6 +30,23 @@ struct file_info {
     int64_t modified_ns, changed_ns;
 };
 
+/* An order in which the names of one file are equal. */
+static inline int file_info_compare(struct file_info a, struct file_info b)
+{
+    return a.device != b.device ? COMPARE(a.device, b.device) : COMPARE(a.inode, b.inode);
+}
+
+static inline bool file_info_same_file(struct file_info a, struct file_info b)
+{
+    return a.kind == b.kind && file_info_compare(a, b) == 0;
+}
+
+static inline bool file_info_unchanged(struct file_info a, struct file_info b)
+{
+    return file_info_same_file(a, b) && a.size == b.size && a.modified_ns == b.modified_ns &&
+           a.changed_ns == b.changed_ns;
+}
+
 MUST_CHECK bool file_open(struct file *file, const char *path, enum file_mode mode,
                           struct error *error);
 /* Reports nothing: whoever cares about what was written has synced it. */

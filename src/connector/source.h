@@ -12,7 +12,8 @@
 
 struct source_config {
     const struct relation *relation;
-    const char *folder; /* where relative paths start */
+    const char *folder;       /* where relative paths start */
+    const char *state_folder; /* which is never input; may be NULL */
     size_t lane_count;
     bool once;             /* read what is there at the start, and no more */
     bool skip_bad_records; /* else stop at the first */

@@ -1,0 +1,197 @@
+#include "connector/file/file_source.h"
+
+#include "connector/file/identity.h"
+#include "connector/file/step.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct file_source {
+    struct source base;
+    struct arena arena;
+    struct file_options options;
+    struct catalog catalog;
+    struct step step;
+};
+
+static struct file_source *self_of(struct source *source)
+{
+    return (struct file_source *)source;
+}
+
+static const struct ledger *ledger_of(const struct source *source)
+{
+    return &((const struct file_source *)source)->catalog.ledger;
+}
+
+static bool check(const struct relation *relation, struct error *error)
+{
+    struct arena arena = {0};
+    struct file_options options;
+    bool ok = file_options_read(relation, &arena, &options, error);
+    arena_free(&arena);
+    return ok;
+}
+
+static void close_source(struct source *source)
+{
+    struct file_source *self = self_of(source);
+    if (!self)
+        return;
+    step_free(&self->step);
+    catalog_free(&self->catalog);
+    arena_free(&self->arena);
+    free(self);
+}
+
+static bool copy_folder(struct arena *arena, const char **folder, struct error *error)
+{
+    return !*folder || (*folder = arena_copy(arena, slice_of(*folder))) || FAIL_MEMORY(error);
+}
+
+static bool set_up(struct file_source *self, struct source_config config, struct slice position,
+                   struct error *error)
+{
+    TRY(copy_folder(&self->arena, &config.folder, error));
+    TRY(copy_folder(&self->arena, &config.state_folder, error));
+    TRY(file_options_read(config.relation, &self->arena, &self->options, error));
+    TRY(catalog_init(&self->catalog, &config, self->options.path, position, error));
+    return step_init(&self->step, &self->catalog, &self->options, &config, error);
+}
+
+static struct source *open_source(const struct source_config *config, struct slice position,
+                                  struct error *error)
+{
+    struct file_source *self = calloc(1, sizeof *self);
+    if (!self) {
+        (void)FAIL_MEMORY(error);
+        return NULL;
+    }
+    self->base.type = &FILE_SOURCE_TYPE;
+    if (set_up(self, *config, position, error))
+        return &self->base;
+    close_source(&self->base);
+    return NULL;
+}
+
+static bool begin_step(struct source *source, size_t lane_bytes, enum source_supply *supply,
+                       size_t *lanes, struct error *error)
+{
+    struct file_source *self = self_of(source);
+    struct catalog *catalog = &self->catalog;
+    TRY(catalog_update(catalog, error));
+    TRY(step_begin(&self->step, lane_bytes, error));
+    *lanes = self->step.used_lanes;
+    if (*lanes)
+        *supply = SOURCE_READY;
+    else
+        *supply = catalog->once && !catalog->is_stale ? SOURCE_EXHAUSTED : SOURCE_IDLE;
+    return true;
+}
+
+static bool read_lane(struct source *source, size_t lane, struct batch *batch, struct error *error)
+{
+    return lane_read(&self_of(source)->step.lanes[lane], batch, error);
+}
+
+static bool reject(struct source *source, size_t lane, size_t row, const char *reason,
+                   struct error *error)
+{
+    return lane_reject_row(&self_of(source)->step.lanes[lane], row, reason, error);
+}
+
+static bool end_step(struct source *source, struct source_outcome *outcome, struct error *error)
+{
+    return step_end(&self_of(source)->step, outcome, error);
+}
+
+static struct source_wait wait(struct source *source)
+{
+    return catalog_wait(&self_of(source)->catalog);
+}
+
+static void save(const struct source *source, struct buffer *position)
+{
+    ledger_save(ledger_of(source), position);
+}
+
+static uint64_t revision(const struct source *source)
+{
+    return ledger_of(source)->revision;
+}
+
+static bool list_present(const struct ledger *ledger, struct arena *arena, struct split_list *list,
+                         struct error *error)
+{
+    *list = (struct split_list){ARENA_NEW(arena, struct split_status, ledger->count), 0};
+    if (!list->splits)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct split *split = ledger->splits[i];
+        if (split->lost_order)
+            continue;
+        const char *id = arena_copy(arena, slice_of(split->name));
+        if (!id)
+            return FAIL_MEMORY(error);
+        list->splits[list->count++] = (struct split_status){split->number, id, split->mark.offset};
+    }
+    return true;
+}
+
+static bool list_splits(struct slice position, struct arena *arena, struct split_list *list,
+                        struct error *error)
+{
+    struct ledger ledger = {0};
+    bool ok = ledger_load(&ledger, position, error) && list_present(&ledger, arena, list, error);
+    ledger_free(&ledger);
+    return ok;
+}
+
+static bool check_nothing_lost(const struct catalog *catalog, struct error *error)
+{
+    const struct ledger *ledger = &catalog->ledger;
+    const struct split *example = NULL;
+    for (size_t i = 0; i < ledger->count && !example; i++) {
+        if (!ledger->splits[i]->input || ledger->splits[i]->is_short_copy)
+            example = ledger->splits[i];
+    }
+    if (!example && !ledger->forgotten_count)
+        return true;
+    error_set(error, ERROR_INVALID, "\"%s\" cannot be read again from the start: %s%s%s",
+              catalog->source_name, example ? catalog->glob.base : "", example ? example->name : "",
+              example ? " is gone or has changed since it was read" : "some of its files are gone");
+    return FAIL_HINT(error,
+                     "put the files back, or use --rebuild %s to count only those that are "
+                     "there now",
+                     catalog->source_name);
+}
+
+static bool check_history(const struct source_config *config, struct slice position,
+                          struct error *error)
+{
+    struct source_config looking = *config;
+    looking.once = false; /* a missing path is just a path without files */
+    looking.lane_count = 1;
+    struct source *source = open_source(&looking, position, error);
+    struct file_source *self = self_of(source);
+    bool ok = source && catalog_update(&self->catalog, error) &&
+              check_nothing_lost(&self->catalog, error);
+    close_source(source);
+    return ok;
+}
+
+const struct source_type FILE_SOURCE_TYPE = {
+    .name = "file",
+    .check = check,
+    .open = open_source,
+    .close = close_source,
+    .begin_step = begin_step,
+    .read = read_lane,
+    .reject = reject,
+    .end_step = end_step,
+    .wait = wait,
+    .save = save,
+    .revision = revision,
+    .list_splits = list_splits,
+    .check_history = check_history,
+};

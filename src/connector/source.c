@@ -1,0 +1,40 @@
+#include "connector/source.h"
+
+#include "connector/file/file_source.h"
+
+static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE};
+
+static const struct option *find_connector(struct option_list options)
+{
+    for (size_t i = 0; i < options.count; i++) {
+        if (strcmp(options.options[i].name, "connector") == 0)
+            return &options.options[i];
+    }
+    return NULL;
+}
+
+const struct source_type *source_type_of(const struct relation *relation, struct error *error)
+{
+    const struct option *connector = find_connector(relation->options);
+    for (size_t i = 0; connector && i < COUNT_OF(SOURCE_TYPES); i++) {
+        if (strcmp(SOURCE_TYPES[i]->name, connector->value) == 0)
+            return SOURCE_TYPES[i]->check(relation, error) ? SOURCE_TYPES[i] : NULL;
+    }
+    if (connector)
+        error_set(error, ERROR_INVALID, "%s: the connector \"%s\" is not supported",
+                  connector->place, excerpt_of(slice_of(connector->value)).text);
+    else
+        error_set(error, ERROR_INVALID, "%s: the table \"%s\" has no connector", relation->place,
+                  relation->name);
+    error_set_hint(error, "use WITH (connector = 'file', path = '...')");
+    return NULL;
+}
+
+bool source_starter_pipeline(const char *location, struct buffer *sql, struct error *error)
+{
+    if (*location && !strstr(location, "://"))
+        return file_source_starter(location, sql, error);
+    /* A URL may hold a password, so it is not repeated. */
+    error_set(error, ERROR_INVALID, "only local files are supported");
+    return FAIL_HINT(error, "name a JSON Lines or CSV file, a folder or a glob");
+}
