@@ -79,7 +79,8 @@ static inline bool read_three_pairs(const char *text, char separator, int pairs[
 /* Two digits, or a number above 99. */
 static inline int read_pair(const char *text)
 {
-    return is_digit(text[0]) && is_digit(text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : 100;
+    return ascii_is_digit(text[0]) && ascii_is_digit(text[1]) ? (text[0] - '0') * 10 + text[1] - '0'
+                                                              : 100;
 }
 
 static inline bool read_iso_date(const char *text, int64_t *date)
@@ -100,7 +101,7 @@ static inline int64_t read_iso_fraction(const char **next, const char *end)
 {
     int64_t number = 0;
     int digits = 0;
-    for (; *next < end && digits < 9 && is_digit(**next); ++*next, digits++)
+    for (; *next < end && digits < 9 && ascii_is_digit(**next); ++*next, digits++)
         number = number * 10 + (**next - '0');
     if (digits <= 6)
         return number * powers_of_ten[6 - digits];

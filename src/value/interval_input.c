@@ -131,7 +131,7 @@ static enum time_verdict take_number(struct phrase *phrase, struct time_token to
 
 static enum time_verdict take_word(struct phrase *phrase, struct time_token token)
 {
-    bool is_ago = word_is(token.text, "ago");
+    bool is_ago = word_is_among(token.text, "ago");
     phrase->is_ago |= is_ago;
     phrase->unit = time_unit_find(token.text);
     bool is_known = is_ago || (phrase->unit != UNIT_NONE && phrase->unit <= UNIT_MILLENNIUM);

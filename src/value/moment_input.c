@@ -57,7 +57,7 @@ static int number_at(const char *digits, size_t count)
 static enum time_verdict take_packed(struct draft *draft, struct slice text, bool wants_date)
 {
     struct reader rest = reader_of(text);
-    struct slice digits = scan_while(&rest, is_digit);
+    struct slice digits = scan_while(&rest, ascii_is_digit);
     if (scan_peek(&rest) == '.') {
         draft->time.micros = (int)rint(scan_fraction(&rest) * 1e6);
     } else if (wants_date && digits.size >= 6) {
@@ -132,7 +132,8 @@ static enum time_verdict take_single(struct draft *draft, struct slice text, boo
 static struct slice next_piece(struct reader *text)
 {
     scan_while(text, is_punctuation);
-    struct slice piece = scan_while(text, is_digit(scan_peek(text)) ? is_digit : is_letter);
+    struct slice piece =
+        scan_while(text, ascii_is_digit(scan_peek(text)) ? ascii_is_digit : ascii_is_letter);
     if (!reader_finished(text))
         text->next++;
     return piece;
@@ -144,7 +145,7 @@ static enum time_verdict take_date(struct draft *draft, struct slice text)
     bool month_is_named = false;
     for (struct reader rest = reader_of(text); !reader_finished(&rest);) {
         struct slice piece = next_piece(&rest);
-        if (piece.size > 0 && is_digit(piece.data[0]))
+        if (piece.size > 0 && ascii_is_digit(piece.data[0]))
             continue;
         struct time_word word = time_word_find(piece);
         if (word.kind != WORD_MONTH)
@@ -154,7 +155,7 @@ static enum time_verdict take_date(struct draft *draft, struct slice text)
     }
     for (struct reader rest = reader_of(text); !reader_finished(&rest);) {
         struct slice piece = next_piece(&rest);
-        if (is_digit(piece.data[0]))
+        if (ascii_is_digit(piece.data[0]))
             TRY_TIME(take_single(draft, piece, month_is_named));
     }
     return (draft->parts & ~(unsigned)PART_ZONE) == PART_DATE ? TIME_GOOD : TIME_BAD_SYNTAX;
@@ -208,10 +209,10 @@ static enum time_verdict take_compound(struct draft *draft, struct slice text)
 {
     if (!draft->label && !has(draft, PART_MONTH | PART_DAY))
         return take_date(draft, text);
-    if (!draft->label && !is_digit(text.data[0]))
+    if (!draft->label && !ascii_is_digit(text.data[0]))
         return take_zone(draft, text);
     struct reader rest = reader_of(text);
-    struct slice digits = scan_while(&rest, is_digit);
+    struct slice digits = scan_while(&rest, ascii_is_digit);
     if (has(draft, PART_CLOCK) || !scan_byte(&rest, '-'))
         return TIME_BAD_SYNTAX;
     TRY_TIME(take_offset(draft, scan_rest(&rest), -1));

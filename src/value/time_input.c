@@ -47,29 +47,29 @@ struct time_word time_word_find(struct slice text)
     return (struct time_word){WORD_UNKNOWN, 0};
 }
 
-static bool is_date_separator(char c)
+static bool is_date_separator(int c)
 {
     return c == '-' || c == '/' || c == '.';
 }
 
-static bool is_in_clock(char c)
+static bool is_in_clock(int c)
 {
-    return is_digit(c) || c == ':' || c == '.';
+    return ascii_is_digit(c) || c == ':' || c == '.';
 }
 
-static bool is_in_signed(char c)
+static bool is_in_signed(int c)
 {
     return is_in_clock(c) || c == '-';
 }
 
-static bool is_in_name(char c)
+static bool is_in_name(int c)
 {
-    return is_in_signed(c) || is_letter(c) || c == '+' || c == '/' || c == '_';
+    return is_in_signed(c) || ascii_is_letter(c) || c == '+' || c == '/' || c == '_';
 }
 
 static enum time_token_kind scan_from_digit(struct reader *text)
 {
-    scan_while(text, is_digit);
+    scan_while(text, ascii_is_digit);
     char separator = scan_peek(text);
     if (separator == ':') {
         scan_while(text, is_in_clock);
@@ -78,21 +78,22 @@ static enum time_token_kind scan_from_digit(struct reader *text)
     if (!is_date_separator(separator))
         return TIME_TOKEN_NUMBER;
     text->next++;
-    bool numeric = scan_while(text, is_digit).size > 0;
+    bool numeric = scan_while(text, ascii_is_digit).size > 0;
     if (numeric && scan_peek(text) != separator)
         return separator == '.' ? TIME_TOKEN_NUMBER : TIME_TOKEN_COMPOUND;
-    while (is_digit(scan_peek(text)) || scan_peek(text) == separator ||
-           (!numeric && is_letter(scan_peek(text))))
+    while (ascii_is_digit(scan_peek(text)) || scan_peek(text) == separator ||
+           (!numeric && ascii_is_letter(scan_peek(text))))
         text->next++;
     return TIME_TOKEN_COMPOUND;
 }
 
 static enum time_token_kind scan_from_letter(struct reader *text)
 {
-    struct slice letters = scan_while(text, is_letter);
+    struct slice letters = scan_while(text, ascii_is_letter);
     char next = scan_peek(text);
     /* A digit may start the next token, as in T12:00, or go on with a zone, as in EST5EDT. */
-    bool is_zone = (next == '+' || is_digit(next)) && time_word_find(letters).kind == WORD_UNKNOWN;
+    bool is_zone =
+        (next == '+' || ascii_is_digit(next)) && time_word_find(letters).kind == WORD_UNKNOWN;
     if (!is_zone && !is_date_separator(next))
         return TIME_TOKEN_WORD;
     scan_while(text, is_in_name);
@@ -102,27 +103,27 @@ static enum time_token_kind scan_from_letter(struct reader *text)
 static bool scan_token(struct reader *text, struct time_token *token)
 {
     token->sign = scan_byte(text, '-') ? -1 : scan_byte(text, '+');
-    scan_while(text, is_space);
+    scan_while(text, ascii_is_space);
     const char *start = text->next;
     char first = scan_peek(text);
     if (token->sign) {
-        token->kind = is_digit(first) ? TIME_TOKEN_SIGNED : TIME_TOKEN_WORD;
-        scan_while(text, is_digit(first) ? is_in_signed : is_letter);
-    } else if (is_digit(first)) {
+        token->kind = ascii_is_digit(first) ? TIME_TOKEN_SIGNED : TIME_TOKEN_WORD;
+        scan_while(text, ascii_is_digit(first) ? is_in_signed : ascii_is_letter);
+    } else if (ascii_is_digit(first)) {
         token->kind = scan_from_digit(text);
-    } else if (is_letter(first)) {
+    } else if (ascii_is_letter(first)) {
         token->kind = scan_from_letter(text);
     } else if (scan_byte(text, '.')) {
         token->kind = TIME_TOKEN_NUMBER;
-        scan_while(text, is_digit);
+        scan_while(text, ascii_is_digit);
     }
     token->text = (struct slice){start, (size_t)(text->next - start)};
     return token->text.size > 0;
 }
 
-static bool is_between_tokens(char c)
+static bool is_between_tokens(int c)
 {
-    return is_space(c) || (is_punctuation(c) && c != '+' && c != '-' && c != '.');
+    return ascii_is_space(c) || (is_punctuation(c) && c != '+' && c != '-' && c != '.');
 }
 
 bool time_tokenize(struct slice text, struct time_tokens *tokens)

@@ -3,7 +3,7 @@
 int128 scan_digits(struct reader *text)
 {
     int128 number = 0;
-    for (; is_digit(scan_peek(text)); text->next++) {
+    for (; ascii_is_digit(scan_peek(text)); text->next++) {
         if (number <= UINT64_MAX)
             number = number * 10 + (*text->next - '0');
     }
@@ -16,7 +16,7 @@ double scan_fraction(struct reader *text)
         return 0;
     /* Up to 15 digits both numbers are exact in a double, so the quotient is what strtod gives.
      * Past that, a wider type keeps the error out of all but the rarest last bit. */
-    struct slice digits = scan_while(text, is_digit);
+    struct slice digits = scan_while(text, ascii_is_digit);
     long double number = 0;
     long double scale = 1;
     for (size_t i = 0; i < MIN(digits.size, 40); i++) {
@@ -31,26 +31,18 @@ bool scan_word(struct reader *text, struct slice word)
     if (word.size > reader_left(text))
         return false;
     for (size_t i = 0; i < word.size; i++) {
-        if (lower_case(text->next[i]) != lower_case(word.data[i]))
+        if (ascii_lower(text->next[i]) != ascii_lower(word.data[i]))
             return false;
     }
     text->next += word.size;
     return true;
 }
 
-bool word_is(struct slice word, const char *other)
-{
-    size_t i = 0;
-    while (i < word.size && other[i] && lower_case(word.data[i]) == lower_case(other[i]))
-        i++;
-    return i == word.size && !other[i];
-}
-
 bool word_is_among(struct slice word, const char *choices)
 {
     while (*choices) {
         size_t i = 0;
-        while (i < word.size && choices[i] > ' ' && lower_case(word.data[i]) == choices[i])
+        while (i < word.size && choices[i] > ' ' && ascii_lower(word.data[i]) == choices[i])
             i++;
         if (i == word.size && choices[i] <= ' ')
             return true;

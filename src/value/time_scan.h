@@ -2,35 +2,11 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "value/text.h"
 
-static inline bool is_digit(char c)
+static inline bool is_punctuation(int c)
 {
-    return c >= '0' && c <= '9';
-}
-
-static inline bool is_letter(char c)
-{
-    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
-}
-
-static inline bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static inline bool is_punctuation(char c)
-{
-    return c > ' ' && c < 0x7f && !is_digit(c) && !is_letter(c);
-}
-
-static inline char lower_case(char c)
-{
-    return is_letter(c) ? (char)(c | 0x20) : c;
-}
-
-static inline char upper_case(char c)
-{
-    return is_letter(c) ? (char)(c & ~0x20) : c;
+    return c > ' ' && c < 0x7f && !ascii_is_digit(c) && !ascii_is_letter(c);
 }
 
 /* The next byte, or zero at the end. */
@@ -48,7 +24,7 @@ static inline bool scan_byte(struct reader *text, char c)
     return found;
 }
 
-static inline struct slice scan_while(struct reader *text, bool (*belongs)(char))
+static inline struct slice scan_while(struct reader *text, bool (*belongs)(int))
 {
     const char *start = text->next;
     while (belongs(scan_peek(text)))
@@ -68,7 +44,5 @@ double scan_fraction(struct reader *text);
 /* Steps over `word`, in either case, if that is next. */
 bool scan_word(struct reader *text, struct slice word);
 
-/* Ignoring case. */
-bool word_is(struct slice word, const char *other);
-/* The choices are in lower case, with a space between them. */
+/* Ignores case. The choices are in lower case, with a space between them. */
 bool word_is_among(struct slice word, const char *choices);

@@ -108,7 +108,7 @@ static int abbreviation_offset(const struct zone *zone, int64_t time, int otherw
         const struct zone_transition *transition = &zone->transitions[i];
         if (found && transition->time > time)
             break;
-        if (word_is(slice_of(transition->abbreviation), zone->abbreviation))
+        if (word_is_among(slice_of(transition->abbreviation), zone->abbreviation))
             found = transition;
     }
     return found ? found->seconds_east : otherwise;

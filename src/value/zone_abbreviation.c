@@ -77,7 +77,7 @@ const struct zone_abbreviation *zone_abbreviation_find(struct slice name)
     if (name.size >= sizeof lowered)
         return NULL;
     for (size_t i = 0; i < name.size; i++)
-        lowered[i] = lower_case(name.data[i]);
+        lowered[i] = ascii_lower(name.data[i]);
     return bsearch(lowered, abbreviations, COUNT_OF(abbreviations), sizeof abbreviations[0],
                    compare_names);
 }

@@ -105,9 +105,9 @@ static bool parse(struct slice contents, struct arena *arena, struct zone *zone,
     return true;
 }
 
-static bool is_in_name(char c)
+static bool is_in_name(int c)
 {
-    return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '+';
+    return ascii_is_letter(c) || ascii_is_digit(c) || c == '_' || c == '-' || c == '+';
 }
 
 /* With no dots and no slash in front, a name cannot lead out of the folder. `localtime` is a link
@@ -117,7 +117,7 @@ static bool is_safe_name(struct slice name)
     struct reader rest = reader_of(name);
     do {
         struct slice part = scan_while(&rest, is_in_name);
-        TRY(part.size > 0 && !word_is(part, "localtime"));
+        TRY(part.size > 0 && !word_is_among(part, "localtime"));
     } while (scan_byte(&rest, '/'));
     return reader_finished(&rest);
 }
@@ -135,7 +135,7 @@ static bool descend(struct path *path, struct slice name, struct file_info *info
     struct name_list list;
     bool listed = folder_list(folder.text, &scratch, &list, error);
     for (size_t i = 0; listed && i < list.count; i++) {
-        if (word_is(name, list.names[i]))
+        if (text_equal_ignoring_case(name, slice_of(list.names[i])))
             *path = path_of("%s/%s", folder.text, list.names[i]);
     }
     arena_free(&scratch);

@@ -10,7 +10,7 @@ static const char default_changes[] = ",M3.2.0,M11.1.0";
 
 static bool scan_number(struct reader *text, int least, int most, int *number)
 {
-    if (!is_digit(scan_peek(text)))
+    if (!ascii_is_digit(scan_peek(text)))
         return false;
     int128 wide = scan_digits(text);
     *number = (int)wide;
@@ -42,12 +42,12 @@ static bool scan_offset(struct reader *text, int *seconds_east)
     return true;
 }
 
-static bool is_in_bare_name(char c)
+static bool is_in_bare_name(int c)
 {
-    return c && !is_digit(c) && c != ',' && c != '-' && c != '+';
+    return c && !ascii_is_digit(c) && c != ',' && c != '-' && c != '+';
 }
 
-static bool is_in_quoted_name(char c)
+static bool is_in_quoted_name(int c)
 {
     return c && c != '>';
 }

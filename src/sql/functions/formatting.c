@@ -82,7 +82,7 @@ struct slice template_scan_character(struct reader *text)
     const char *start = text->next;
     if (!reader_finished(text))
         text->next++;
-    while ((scan_peek(text) & 0xc0) == 0x80)
+    while (text_is_continuation(scan_peek(text)))
         text->next++;
     return (struct slice){start, (size_t)(text->next - start)};
 }
@@ -90,7 +90,7 @@ struct slice template_scan_character(struct reader *text)
 static char letter_in_case(const char *word, size_t at, enum letter_case letter_case)
 {
     bool is_upper = letter_case == CASE_UPPER || (letter_case == CASE_CAPITALIZED && at == 0);
-    return is_upper ? upper_case(word[at]) : lower_case(word[at]);
+    return is_upper ? ascii_upper(word[at]) : ascii_lower(word[at]);
 }
 
 /* Steps over a keyword that is written in one of the cases up to `last`. */

@@ -5,7 +5,7 @@
 #include "sql/function.h"
 
 /* Every item takes memory, so this bounds what one row can ask for. */
-#define TEMPLATE_MAX_BYTES (64 * KIB)
+#define TEMPLATE_MAX_BYTES (16 * KIB)
 
 /* The pattern of an item that is plain text, in both kinds of template. */
 #define PATTERN_LITERAL 0

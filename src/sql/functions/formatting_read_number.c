@@ -16,7 +16,7 @@ struct reading {
     struct buffer *digits; /* with the point */
 };
 
-static bool is_sign(char c)
+static bool is_sign(int c)
 {
     return c == '-' || c == '+';
 }
@@ -38,12 +38,13 @@ static void read_slot(struct reading *reading, int pattern)
     if (reader_finished(&reading->text))
         return;
     char c = (char)reader_byte(&reading->text);
-    if (is_digit(c) && reading->has_point && reading->scale == reading->layout->fraction_digits)
+    if (ascii_is_digit(c) && reading->has_point &&
+        reading->scale == reading->layout->fraction_digits)
         return;
-    bool is_taken = is_digit(c) || (c == '.' && has[NUMBER_POINT] && !reading->has_point);
+    bool is_taken = ascii_is_digit(c) || (c == '.' && has[NUMBER_POINT] && !reading->has_point);
     if (is_taken) {
         buffer_put_byte(reading->digits, c);
-        reading->digit_count += is_digit(c);
+        reading->digit_count += ascii_is_digit(c);
         reading->scale += reading->has_point;
         reading->has_point |= c == '.';
     }

@@ -70,7 +70,7 @@ static bool scan_signed(struct reader *text, int128 *number)
     bool negative = scan_byte(text, '-');
     if (!negative)
         scan_byte(text, '+');
-    bool has_digits = is_digit(scan_peek(text));
+    bool has_digits = ascii_is_digit(scan_peek(text));
     *number = scan_digits(text) * (negative ? -1 : 1);
     return has_digits;
 }
@@ -80,13 +80,13 @@ static bool has_fixed_width(const struct template_item *item)
 {
     const struct template_item *next = item + 1;
     return !item->is_compact && !item->is_ordinal && next->text.size > 0 &&
-           (next->digits > 0 || is_digit(next->text.data[0]));
+           (next->digits > 0 || ascii_is_digit(next->text.data[0]));
 }
 
 static bool scan_number(struct reading *reading, const struct template_item *item, int128 *number)
 {
     size_t width = item->pattern == TIME_ZONE_HOUR ? 2 : (size_t)item->digits;
-    scan_while(&reading->text, is_space);
+    scan_while(&reading->text, ascii_is_space);
     struct slice field = {reading->text.next, MIN(width, reader_left(&reading->text))};
     if (!has_fixed_width(item))
         return scan_signed(&reading->text, number) || refuse_value(reading, item, field);
@@ -133,7 +133,7 @@ static bool read_year_with_comma(struct reading *reading, const struct template_
     int128 thousands;
     bool has_comma = scan_signed(text, &thousands) && scan_byte(text, ',');
     struct reader digits = reader_of((struct slice){text->next, MIN(reader_left(text), 3)});
-    if (!has_comma || !is_digit(scan_peek(&digits)))
+    if (!has_comma || !ascii_is_digit(scan_peek(&digits)))
         return FAIL(reading->error, ERROR_DATA, "invalid input string for \"Y,YYY\"");
     int128 year = thousands * 1000 + scan_digits(&digits);
     text->next = digits.next;
@@ -141,9 +141,9 @@ static bool read_year_with_comma(struct reading *reading, const struct template_
     return set_field(reading, item, year);
 }
 
-static bool is_in_word(char c)
+static bool is_in_word(int c)
 {
-    return c && !is_space(c);
+    return c && !ascii_is_space(c);
 }
 
 /* Sets the field to `first` plus the index of the longest word that is next. Only the first
@@ -239,12 +239,12 @@ static bool choose_calendar(struct reading *reading, int pattern)
 static void skip_spaces(struct reading *reading)
 {
     if (!reading->is_exact)
-        reading->surplus += (int)scan_while(&reading->text, is_space).size;
+        reading->surplus += (int)scan_while(&reading->text, ascii_is_space).size;
 }
 
-static bool is_separator(char c)
+static bool is_separator(int c)
 {
-    return is_space(c) || is_punctuation(c);
+    return ascii_is_space(c) || is_punctuation(c);
 }
 
 /* A separator matches any other, or none. Other text matches any character. */

@@ -22,45 +22,29 @@ static void put_repeated(struct buffer *out, char c, int count)
         buffer_put_byte(out, c);
 }
 
-/* An integer or a numeric, without its sign. */
-struct decimal {
-    int128 magnitude;
-    int scale; /* may be negative */
-    bool is_negative;
-};
-
-static struct decimal decimal_of(enum type_id type, const struct value *value)
+static struct value as_numeric(enum type_id type, const struct value *value)
 {
-    int128 number = type == TYPE_NUMERIC ? value->coefficient : value->integer;
-    return (struct decimal){number < 0 ? -number : number, type == TYPE_NUMERIC ? value->scale : 0,
-                            number < 0};
+    return type == TYPE_NUMERIC ? *value : numeric_of_integer(value->integer);
 }
 
-/* Rounds halves up, to at most `scale` digits after the point. */
-static struct decimal decimal_round(struct decimal number, int scale)
+/* Writes a number's magnitude with exactly `scale` digits after the point, and tells whether it is
+ * still negative when so rounded. The number's own scale may be negative. Padding is done as text,
+ * because it may pass 38 digits. */
+static bool put_magnitude(struct buffer *out, struct value number, int scale)
 {
-    int dropped = number.scale - scale;
-    if (dropped <= 0)
-        return number;
-    int128 with_next =
-        dropped > NUMERIC_MAX_DIGITS ? 0 : number.magnitude / numeric_powers_of_ten[dropped - 1];
-    int128 magnitude = (with_next + 5) / 10;
-    return (struct decimal){magnitude, scale, number.is_negative && magnitude > 0};
-}
-
-/* With exactly `scale` digits after the point, which is not fewer than the number has. */
-static void put_decimal(struct buffer *out, struct decimal number, int scale)
-{
-    char digits[NUMERIC_MAX_DIGITS + 1];
-    int count = 0;
-    for (int128 rest = number.magnitude; rest > 0; rest /= 10)
-        digits[count++] = (char)('0' + rest % 10);
-    for (int power = count ? MAX(count - number.scale - 1, 0) : 0; power >= -scale; power--) {
-        int at = power + number.scale;
-        if (power == -1)
-            buffer_put_byte(out, '.');
-        buffer_put_byte(out, at >= 0 && at < count ? digits[at] : '0');
-    }
+    int128 magnitude = numeric_magnitude(number.coefficient);
+    int dropped = MAX(number.scale - scale, 0);
+    if (dropped > NUMERIC_MAX_DIGITS)
+        magnitude = 0;
+    else if (dropped > 0)
+        magnitude = (magnitude / numeric_powers_of_ten[dropped - 1] + 5) / 10;
+    int kept = number.scale - dropped;
+    numeric_format(&(struct value){.coefficient = magnitude, .scale = (int16_t)MAX(kept, 0)}, out);
+    put_repeated(out, '0', magnitude ? -kept : 0);
+    if (kept <= 0 && scale > 0)
+        buffer_put_byte(out, '.');
+    put_repeated(out, '0', scale - MAX(kept, 0));
+    return number.coefficient < 0 && magnitude > 0;
 }
 
 /* 1.23e+04. The template only says how many digits follow the point. */
@@ -76,16 +60,18 @@ static void put_scientific(struct buffer *out, enum type_id type, const struct v
     } else if (is_float(type) || type == TYPE_INTEGER) {
         buffer_printf(out, "% .*e", scale, is_float(type) ? value->real : (double)value->integer);
     } else {
-        struct decimal number = decimal_of(type, value);
-        int exponent = number.magnitude ? numeric_digits(number.magnitude) - 1 - number.scale : 0;
-        number.scale += exponent;
-        buffer_put_byte(out, number.is_negative ? '-' : ' ');
-        put_decimal(out, decimal_round(number, scale), scale);
+        struct value number = as_numeric(type, value);
+        int exponent =
+            number.coefficient ? numeric_digits(number.coefficient) - 1 - number.scale : 0;
+        number.scale = (int16_t)(number.scale + exponent);
+        buffer_put_byte(out, number.coefficient < 0 ? '-' : ' ');
+        put_magnitude(out, number, scale);
         buffer_printf(out, "e%+03d", exponent);
     }
 }
 
-static void put_roman(struct buffer *out, enum type_id type, const struct value *value)
+static bool put_roman(struct buffer *out, enum type_id type, const struct value *value,
+                      struct error *error)
 {
     static const struct {
         int worth;
@@ -93,22 +79,22 @@ static void put_roman(struct buffer *out, enum type_id type, const struct value 
     } numerals[] = {{1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"},
                     {90, "XC"},  {50, "L"},   {40, "XL"}, {10, "X"},   {9, "IX"},
                     {5, "V"},    {4, "IV"},   {1, "I"}};
-    double number;
-    if (is_float(type)) {
-        number = rint(value->real);
-    } else {
-        struct decimal rounded = decimal_round(decimal_of(type, value), 0);
-        number = rounded.is_negative ? 0 : (double)rounded.magnitude;
+    struct value whole = {0};
+    if (!is_float(type)) {
+        whole = as_numeric(type, value);
+        TRY(numeric_round(&whole, 0, ROUND_NEAREST, &whole, error));
     }
+    double number = is_float(type) ? rint(value->real) : (double)whole.coefficient;
     if (!(number >= 1 && number <= ROMAN_MAX)) {
         put_repeated(out, '#', ROMAN_WIDTH);
-        return;
+        return true;
     }
     int rest = (int)number;
     for (size_t i = 0; i < COUNT_OF(numerals); i++) {
         for (; rest >= numerals[i].worth; rest -= numerals[i].worth)
             buffer_put_string(out, numerals[i].letters);
     }
+    return true;
 }
 
 struct writing {
@@ -151,11 +137,9 @@ static void prepare_digits(struct writing *writing, enum type_id type, const str
     if (is_float(type)) {
         put_float(digits, type, value->real, writing);
     } else {
-        struct decimal number = decimal_of(type, value);
-        number.scale -= layout->shift_digits;
-        number = decimal_round(number, layout->fraction_digits);
-        writing->is_negative = number.is_negative;
-        put_decimal(digits, number, layout->fraction_digits);
+        struct value number = as_numeric(type, value);
+        number.scale = (int16_t)(number.scale - layout->shift_digits);
+        writing->is_negative = put_magnitude(digits, number, layout->fraction_digits);
     }
     struct slice text = buffer_slice(digits);
     const char *point = memchr(text.data, '.', text.size);
@@ -311,7 +295,7 @@ static void put_item(struct writing *writing, const struct template_item *item)
         template_put_word(writing->out, digits, item->letter_case);
         break;
     case NUMBER_ORDINAL:
-        if (!has[NUMBER_POINT] && !writing->is_negative && is_digit(digits.data[0]))
+        if (!has[NUMBER_POINT] && !writing->is_negative && ascii_is_digit(digits.data[0]))
             template_put_ordinal(writing->out, digits, item->letter_case);
         break;
     default:
@@ -332,7 +316,7 @@ bool formatting_write_number(struct call *call, const struct value *arguments, s
                               .is_compact = format->number.has[NUMBER_COMPACT],
                               .out = &format->out};
     if (format->number.has[NUMBER_ROMAN])
-        put_roman(&format->scratch, type, &arguments[0]);
+        TRY(put_roman(&format->scratch, type, &arguments[0], call->error));
     else
         prepare_digits(&writing, type, &arguments[0], &format->scratch);
     TRY(buffer_check(&format->scratch, call->error));

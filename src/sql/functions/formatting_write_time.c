@@ -111,9 +111,12 @@ static int64_t number_for(const struct template_item *item, const struct fields 
 }
 
 /* How many digits to write at least. In a few fields, a minus sign takes the place of one. */
-static int least_digits(const struct template_item *item, int64_t number)
+static int least_digits(const struct template_item *item, const struct fields *fields,
+                        int64_t number)
 {
     switch (item->pattern) {
+    case TIME_HOUR_12: /* room is kept for a sign even when -12 is written as 12 */
+        return item->is_compact ? 1 : item->digits + (fields->time.hour < 0 && number > 0);
     case TIME_MILLISECOND:
     case TIME_MICROSECOND:
     case TIME_FRACTION:
@@ -129,12 +132,15 @@ static int least_digits(const struct template_item *item, int64_t number)
     }
 }
 
-static void put_number(struct buffer *out, const struct template_item *item, int64_t number)
+static void put_number(struct buffer *out, const struct template_item *item,
+                       const struct fields *fields)
 {
+    int64_t number = number_for(item, fields);
     char digits[20];
     size_t first = sizeof digits;
     int64_t rest = llabs(number);
-    for (int wanted = MAX(least_digits(item, number), 1); rest > 0 || wanted > 0; wanted--) {
+    for (int wanted = MAX(least_digits(item, fields, number), 1); rest > 0 || wanted > 0;
+         wanted--) {
         digits[--first] = (char)('0' + rest % 10);
         rest /= 10;
     }
@@ -223,7 +229,7 @@ static void put_item(struct buffer *out, const struct template_item *item,
         break;
     default:
         if (item->pattern != TIME_QUARTER || fields->civil.month != 0)
-            put_number(out, item, number_for(item, fields));
+            put_number(out, item, fields);
     }
 }
 

@@ -25,9 +25,12 @@ bool time_call_refuse_unit(struct call *call, struct slice name, const char *wha
 {
     struct excerpt shown = excerpt_of(name);
     for (char *letter = shown.text; *letter; letter++)
-        *letter = lower_case(*letter);
+        *letter = ascii_lower(*letter);
+    enum type_id type = call->function->parameters[1];
+    if (type == TYPE_DATE && call->function->result == TYPE_DOUBLE)
+        type = TYPE_TIMESTAMP; /* date_part has made it one */
     return FAIL(call->error, ERROR_DATA, "unit \"%s\" not %s for type %s", shown.text, what,
-                type_name(call->function->parameters[1]));
+                type_name(type));
 }
 
 bool time_call_find_unit(struct call *call, struct slice name, enum time_unit *unit)

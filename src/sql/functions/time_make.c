@@ -14,7 +14,7 @@ static bool date_of(struct call *call, const struct value *fields, int64_t *date
     if (exists && date_from_civil(civil.year, civil.month, civil.day, date))
         return true;
     return FAIL(call->error, ERROR_DATA, "date %sout of range: %d-%02d-%02d",
-                exists ? "" : "field value ", civil.year, civil.month, civil.day);
+                exists ? "" : "field value ", written_year, civil.month, civil.day);
 }
 
 /* From an hour, a minute and seconds. */
@@ -44,7 +44,7 @@ static bool local_to_utc(struct call *call, struct slice zone_name, int64_t loca
     struct reader rest = reader_of(zone_name);
     int sign = scan_byte(&rest, '-') ? -1 : scan_byte(&rest, '+');
     int seconds_east;
-    if (!sign && is_digit(scan_peek(&rest)))
+    if (!sign && ascii_is_digit(scan_peek(&rest)))
         return FAIL(call->error, ERROR_DATA,
                     "invalid input syntax for type numeric time zone: \"%s\"",
                     excerpt_of(zone_name).text);
