@@ -40,6 +40,9 @@ MUST_CHECK struct decoder *decoder_create(const struct record_shape *shape,
                                           const struct dialect *dialect, struct error *error);
 void decoder_destroy(struct decoder *decoder);
 
+/* Makes it decode as on a CPU without AVX2: record by record, with the same results. */
+void decoder_use_scalar_twin(struct decoder *decoder);
+
 /* Decodes the records that start in the window's first `start_limit` bytes, up to a batch. The
  * window starts at a record and is not changed. A window of WINDOW_MAX_BYTES always gets past its
  * first record or refuses it. Returns false only when memory runs out. */

@@ -1,0 +1,148 @@
+#include "format/guess.h"
+
+#include "format/ascii.h"
+
+const char *const guess_null_words[GUESS_NULL_WORDS] = {"NA",   "N/A", "n/a",  "#N/A", "NULL",
+                                                        "null", "\\N", "None", "-"};
+
+#define KIND(type) (1U << (type))
+
+static bool parses_as(enum type_id type, struct slice text, struct arena *scratch)
+{
+    struct value value;
+    struct error ignored;
+    return value_parse(type_of(type), text, scratch, &value, &ignored);
+}
+
+static bool reads_as_number(enum type_id type, struct slice text, struct arena *scratch)
+{
+    struct value value;
+    struct error ignored;
+    return spelling_parse_number(type_of(type), text, DECIMAL_POINT, scratch, &value, &ignored) ||
+           spelling_parse_number(type_of(type), text, DECIMAL_COMMA, scratch, &value, &ignored);
+}
+
+/* A leading zero or plus sign marks a code, such as a postcode or a phone number. */
+static enum type_id number_kind(struct slice text, bool is_json_number, struct arena *scratch)
+{
+    struct slice unsigned_text = span_after(text, text.data[0] == '-');
+    size_t digits = span_leading_digits(unsigned_text);
+    if (unsigned_text.size == 0 || (digits == 0 && unsigned_text.data[0] != '.') ||
+        (digits > 1 && unsigned_text.data[0] == '0'))
+        return TYPE_TEXT;
+    if (digits == unsigned_text.size) {
+        if (parses_as(TYPE_BIGINT, text, scratch))
+            return TYPE_BIGINT;
+        if (!is_json_number)
+            return TYPE_TEXT;
+    }
+    /* A numeric may not have the digits for a number with an exponent. */
+    bool is_float = memchr(text.data, 'e', text.size) || memchr(text.data, 'E', text.size);
+    if (!is_float && reads_as_number(TYPE_NUMERIC, text, scratch))
+        return TYPE_NUMERIC;
+    /* A code such as 12E4 has neither a point nor a signed exponent. */
+    bool is_code = !is_json_number && !memchr(text.data, '.', text.size) &&
+                   !memchr(text.data, '-', text.size) && !memchr(text.data, '+', text.size);
+    return !is_code && reads_as_number(TYPE_DOUBLE, text, scratch) ? TYPE_DOUBLE : TYPE_TEXT;
+}
+
+static bool has_zone(struct slice time)
+{
+    for (size_t at = 0; at < time.size; at++) {
+        if (strchr("Z+-", time.data[at]) ||
+            (time.size - at == 3 && span_is_word(span_after(time, at), "utc")))
+            return true;
+    }
+    return false;
+}
+
+static enum type_id date_kind(struct slice text)
+{
+    struct slice time;
+    struct value value;
+    struct error ignored;
+    struct type type = type_of(TYPE_TIMESTAMPTZ);
+    if (!spelling_looks_like_date(text, &time) ||
+        (!spelling_parse_date(type, text, DATE_ORDER_DMY, &value, &ignored) &&
+         !spelling_parse_date(type, text, DATE_ORDER_MDY, &value, &ignored)))
+        return TYPE_TEXT;
+    if (time.size == 0)
+        return TYPE_DATE;
+    return has_zone(time) ? TYPE_TIMESTAMPTZ : TYPE_TIMESTAMP;
+}
+
+static enum type_id text_kind(struct slice text, struct arena *scratch)
+{
+    if (span_is_word(text, "true") || span_is_word(text, "false"))
+        return TYPE_BOOLEAN;
+    if (slice_equal(text, slice_of("NaN")))
+        return TYPE_DOUBLE;
+    if (text.size == 36 && parses_as(TYPE_UUID, text, scratch))
+        return TYPE_UUID;
+    enum type_id kind = date_kind(text);
+    return kind == TYPE_TEXT ? number_kind(text, false, scratch) : kind;
+}
+
+static void add_text(struct guess *guess, struct field field, struct arena *scratch)
+{
+    struct slice text;
+    struct error ignored;
+    if (!field_text(field, scratch, &text, &ignored))
+        text = field.text;
+    text = span_trimmed(text);
+    for (size_t i = 0; i < GUESS_NULL_WORDS; i++) {
+        if (slice_equal(text, slice_of(guess_null_words[i]))) {
+            guess->null_words[i]++;
+            return;
+        }
+    }
+    if (text.size)
+        guess->kinds |= KIND(text_kind(text, scratch));
+}
+
+void guess_add(struct guess *guess, struct field field, struct arena *scratch)
+{
+    if (field.kind == FIELD_NESTED)
+        guess->kinds |= KIND(TYPE_JSONB);
+    else if (field.kind == FIELD_BOOLEAN)
+        guess->kinds |= KIND(TYPE_BOOLEAN);
+    else if (field.kind == FIELD_NUMBER)
+        guess->kinds |= KIND(number_kind(field.text, true, scratch));
+    else if (field.kind != FIELD_NULL && !(guess->kinds & KIND(TYPE_TEXT)))
+        add_text(guess, field, scratch);
+}
+
+enum type_id guess_type_without_nulls(const struct guess *guess)
+{
+    /* Each type with the kinds that it holds, the narrowest first. */
+    static const struct {
+        enum type_id type;
+        unsigned kinds;
+    } types[] = {
+        {TYPE_BOOLEAN, KIND(TYPE_BOOLEAN)},
+        {TYPE_UUID, KIND(TYPE_UUID)},
+        {TYPE_BIGINT, KIND(TYPE_BIGINT)},
+        {TYPE_NUMERIC, KIND(TYPE_BIGINT) | KIND(TYPE_NUMERIC)},
+        {TYPE_DOUBLE, KIND(TYPE_BIGINT) | KIND(TYPE_NUMERIC) | KIND(TYPE_DOUBLE)},
+        {TYPE_DATE, KIND(TYPE_DATE)},
+        {TYPE_TIMESTAMP, KIND(TYPE_DATE) | KIND(TYPE_TIMESTAMP)},
+        {TYPE_TIMESTAMPTZ, KIND(TYPE_DATE) | KIND(TYPE_TIMESTAMP) | KIND(TYPE_TIMESTAMPTZ)},
+    };
+    if (guess->kinds & KIND(TYPE_JSONB))
+        return TYPE_JSONB;
+    for (size_t i = 0; guess->kinds && i < COUNT_OF(types); i++) {
+        if (!(guess->kinds & ~types[i].kinds))
+            return types[i].type;
+    }
+    return TYPE_TEXT;
+}
+
+enum type_id guess_type(const struct guess *guess, size_t null_word)
+{
+    enum type_id type = guess_type_without_nulls(guess);
+    for (size_t i = 0; type != TYPE_JSONB && i < GUESS_NULL_WORDS; i++) {
+        if (guess->null_words[i] && i != null_word)
+            return TYPE_TEXT;
+    }
+    return type;
+}
