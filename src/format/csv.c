@@ -13,7 +13,7 @@ static const char *scan_quoted(const char *opening, const char *end, struct fiel
     *field = (struct field){.kind = FIELD_QUOTED};
     for (const char *at = opening + 1; (at = memchr(at, '"', (size_t)(end - at))); at += 2) {
         if (at + 1 == end || at[1] != '"') {
-            field->text = span_between(opening + 1, at);
+            field->text = text_between(opening + 1, at);
             return at;
         }
         field->has_escapes = true;
@@ -29,21 +29,21 @@ bool csv_next_field(struct csv_fields *fields, struct field *field, struct error
         const char *closing = scan_quoted(at, end, field);
         if (!closing)
             return FAIL(error, ERROR_DATA, "the quote that starts %s is not closed",
-                        excerpt_of(span_between(at, end)).text);
+                        excerpt_of(text_between(at, end)).text);
         const char *opening = at;
         at = skip_padding(closing + 1, end, fields->delimiter);
         if (at < end && *at != fields->delimiter)
             return FAIL(error, ERROR_DATA,
                         "text follows the closing quote in %s (a quote inside quotes is written "
                         "twice)",
-                        excerpt_of(span_between(opening, end)).text);
+                        excerpt_of(text_between(opening, end)).text);
     } else {
         while (at < end && *at != fields->delimiter)
             at++;
-        *field = (struct field){span_between(fields->rest.data, at), FIELD_UNQUOTED, false};
+        *field = (struct field){text_between(fields->rest.data, at), FIELD_UNQUOTED, false};
     }
     fields->is_done = at == end;
-    fields->rest = span_between(at + !fields->is_done, end);
+    fields->rest = text_between(at + !fields->is_done, end);
     return true;
 }
 
@@ -81,12 +81,12 @@ bool csv_is_totals_row(struct slice record, char delimiter)
     struct csv_fields fields = csv_fields_of(record, delimiter);
     struct field field;
     struct error ignored;
-    if (record.size == 0 || (record.data[0] | 0x20) != 't' ||
+    if (record.size == 0 || ascii_lower(record.data[0]) != 't' ||
         !csv_next_field(&fields, &field, &ignored))
         return false;
-    struct slice label = span_trimmed(field.text);
-    if (!span_is_word(label, "total") && !span_is_word(label, "totals") &&
-        !span_is_word(label, "total:"))
+    struct slice label = text_trim_blanks(field.text);
+    if (!text_is_word(label, "total") && !text_is_word(label, "totals") &&
+        !text_is_word(label, "total:"))
         return false;
 
     bool has_gap = false;
@@ -94,7 +94,7 @@ bool csv_is_totals_row(struct slice record, char delimiter)
     while (!fields.is_done) {
         if (!csv_next_field(&fields, &field, &ignored) || has_letters(field.text))
             return false;
-        bool is_gap = span_trimmed(field.text).size == 0;
+        bool is_gap = text_trim_blanks(field.text).size == 0;
         has_gap |= is_gap;
         has_number |= !is_gap;
     }
@@ -109,7 +109,7 @@ bool csv_count_fields(struct slice record, char delimiter, struct csv_count *cou
         struct field field;
         TRY(csv_next_field(&fields, &field, error));
         count->fields++;
-        if (span_trimmed(field.text).size) {
+        if (text_trim_blanks(field.text).size) {
             count->used = count->fields;
             count->filled++;
         }

@@ -218,7 +218,7 @@ static bool detect(struct detection *detection, const char *file_name, struct wi
         detect_width(detection);
     if (!detection->is_ready)
         return true;
-    struct window records = {span_after(start.bytes, sample->preamble.bytes), start.is_last};
+    struct window records = {text_after(start.bytes, sample->preamble.bytes), start.is_last};
     return dialect_settle_by_vote(&sample->dialect, shape, records, error);
 }
 

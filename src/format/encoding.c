@@ -1,6 +1,6 @@
 #include "format/encoding.h"
 
-#include "format/ascii.h"
+#include "format/words.h"
 
 #include <utf8proc.h>
 
@@ -70,7 +70,7 @@ static struct slice skip_ascii(struct slice bytes)
         at += 8;
     while (at < bytes.size && (uint8_t)bytes.data[at] < 0x80)
         at++;
-    return span_after(bytes, at);
+    return text_after(bytes, at);
 }
 
 bool encoding_is_ascii(struct slice bytes)
@@ -78,7 +78,7 @@ bool encoding_is_ascii(struct slice bytes)
     return skip_ascii(bytes).size == 0;
 }
 
-/* Whether it is UTF-8 without zero bytes. */
+/* Whether it is UTF-8 without zero bytes. It is quick where most of them are ASCII. */
 static bool is_text(struct slice bytes)
 {
     if (memchr(bytes.data, 0, bytes.size))
@@ -87,7 +87,7 @@ static bool is_text(struct slice bytes)
         struct character next = next_utf8(bytes);
         if (next.point == NO_CHARACTER)
             return false;
-        bytes = span_after(bytes, next.size);
+        bytes = text_after(bytes, next.size);
     }
     return true;
 }
@@ -143,7 +143,7 @@ enum encoding encoding_guess(struct slice bytes)
     size_t foreign_runs = 0;
     for (struct slice rest = skip_ascii(bytes); rest.size; rest = skip_ascii(rest)) {
         struct slice run = {rest.data, leading_non_ascii(rest)};
-        rest = span_after(rest, run.size);
+        rest = text_after(rest, run.size);
         if (is_text(run))
             utf8_runs++;
         else if (run.size > 2)
@@ -188,7 +188,7 @@ bool encoding_to_text(enum encoding encoding, struct slice bytes, struct arena *
         if (next.point <= 0)
             return refuse_character(encoding, bytes, error);
         size += write_utf8(next.point, converted + size);
-        bytes = span_after(bytes, next.size);
+        bytes = text_after(bytes, next.size);
     }
     *text = (struct slice){converted, size};
     return true;
@@ -198,9 +198,10 @@ void encoding_append_repaired(enum encoding encoding, struct slice bytes, struct
 {
     while (bytes.size) {
         struct character next = next_character(encoding, bytes);
-        char utf8[4];
-        int32_t point = next.point > 0 ? next.point : REPLACEMENT_CHARACTER;
-        buffer_append(out, utf8, write_utf8(point, utf8));
-        bytes = span_after(bytes, next.size);
+        char *to = buffer_reserve(out, 4);
+        if (!to)
+            return;
+        out->size += write_utf8(next.point > 0 ? next.point : REPLACEMENT_CHARACTER, to);
+        bytes = text_after(bytes, next.size);
     }
 }

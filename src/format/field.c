@@ -1,8 +1,8 @@
 #include "format/field.h"
 
-#include "format/ascii.h"
 #include "format/csv.h"
 #include "format/json.h"
+#include "format/words.h"
 #include "value/jsonb.h"
 
 bool field_text(struct field field, struct arena *arena, struct slice *text, struct error *error)
@@ -33,9 +33,9 @@ static bool is_spelled_freely(struct field field)
 static struct clue open_clue(const struct dialect *dialect, struct type type, struct slice text)
 {
     if (!dialect->decimal && spelling_is_number_type(type.id))
-        return spelling_number_clue(span_trimmed(text), type.id, dialect->delimiter);
+        return spelling_number_clue(text_trim_blanks(text), type.id, dialect->delimiter);
     if (!dialect->date_order && spelling_is_date_type(type.id))
-        return spelling_date_clue(span_trimmed(text));
+        return spelling_date_clue(text_trim_blanks(text));
     return (struct clue){0};
 }
 
@@ -59,7 +59,7 @@ static bool means_null(const struct format_options *options, enum type_id type,
     if (is_text_type(type) || (type == TYPE_BYTEA && kind != FIELD_UNQUOTED) ||
         (type == TYPE_JSONB && kind == FIELD_STRING))
         return false;
-    text = span_trimmed(text);
+    text = text_trim_blanks(text);
     return text.size == 0 || slice_equal(text, options->null_text);
 }
 
@@ -75,12 +75,13 @@ static bool parse(const struct field_rules *rules, struct type type, struct fiel
     }
     if (spelling_is_number_type(type.id)) {
         enum decimal_mark mark = is_spelled_freely(field) ? rules->dialect->decimal : DECIMAL_POINT;
-        return spelling_parse_number(type, span_trimmed(text), mark, rules->arena, value, error);
+        return spelling_parse_number(type, text_trim_blanks(text), mark, rules->arena, value,
+                                     error);
     }
     if (spelling_is_date_type(type.id))
-        return spelling_parse_date(type, span_trimmed(text), rules->dialect->date_order, value,
+        return spelling_parse_date(type, text_trim_blanks(text), rules->dialect->date_order, value,
                                    error);
-    return value_parse(type, type_has_bytes(type.id) ? text : span_trimmed(text), rules->arena,
+    return value_parse(type, type_has_bytes(type.id) ? text : text_trim_blanks(text), rules->arena,
                        value, error);
 }
 
@@ -88,7 +89,7 @@ static bool looks_like_null(struct slice text)
 {
     static const char *const words[] = {"na", "n/a", "#n/a", "null", "none", "nil", "\\n", "-"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (span_is_word(text, words[i]))
+        if (text_is_word(text, words[i]))
             return true;
     }
     return false;
@@ -134,7 +135,7 @@ enum reading field_convert(const struct field_rules *rules, const struct column 
     if (!field_text(field, rules->arena, &text, reason))
         return READ_BAD;
     if (field.kind == FIELD_UNQUOTED && rules->options->trims)
-        text = span_trimmed(text);
+        text = text_trim_blanks(text);
 
     if (field.kind == FIELD_NULL || means_null(rules->options, column->type.id, field.kind, text)) {
         *value = VALUE_NULL;

@@ -1,7 +1,7 @@
 /* Converts a group's fields, a column at a time. The plainest spellings are parsed here, eight
  * digits at once, and all others go to field_convert. Loads may reach into the window's padding. */
-#include "format/ascii.h"
 #include "format/group.h"
+#include "format/words.h"
 #include "value/datetime.h"
 #include "value/numeric.h"
 
@@ -72,7 +72,7 @@ static bool read_long_decimal(struct slice text, struct decimal *number)
 static inline bool read_decimal(struct slice text, struct decimal *number)
 {
     number->is_negative = text.size && text.data[0] == '-';
-    text = span_after(text, number->is_negative);
+    text = text_after(text, number->is_negative);
     if (UNLIKELY(text.size == 0 || text.size > 8)) {
         struct decimal long_number = *number;
         TRY(read_long_decimal(text, &long_number));
@@ -199,7 +199,7 @@ static inline bool read_time(struct slice text, int64_t *micros)
     *micros = (hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND;
 
     text.size -= text.data[text.size - 1] == 'Z';
-    text = span_after(text, 1 + TIME_BYTES);
+    text = text_after(text, 1 + TIME_BYTES);
     if (text.size == 0)
         return true;
     uint64_t fraction = 0;
@@ -221,7 +221,7 @@ static row_set convert_dates(struct value *values, row_set rows, bool has_time)
         struct slice text = values[row].bytes;
         int64_t days = known_days;
         int64_t micros;
-        if (text.size < DATE_BYTES || !read_time(span_after(text, DATE_BYTES), &micros) ||
+        if (text.size < DATE_BYTES || !read_time(text_after(text, DATE_BYTES), &micros) ||
             (!same_bytes(text.data, known_date, DATE_BYTES) && !read_date(text.data, &days))) {
             others |= row_bit(row);
             continue;

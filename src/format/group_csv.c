@@ -151,7 +151,7 @@ SIMD_FUNCTION static void find_lines(struct csv_reader *reader, struct group *gr
         const char *next = group_next_line(bounds, line_end);
         if (!next)
             break;
-        if (LIKELY(is_ordinary(reader->splitter, span_between(start, line_end), fields, line))) {
+        if (LIKELY(is_ordinary(reader->splitter, text_between(start, line_end), fields, line))) {
             field_starts[0] = 0;
             field_starts[fields] = (uint32_t)(line_end - start) + 1;
             decoded |= row_bit(rows);

@@ -1,11 +1,11 @@
 /* The fast path for JSON Lines. Programs write their keys in a steady order, so the reader learns
  * the bytes that lead from each value to the next, and compares those in place of parsing them. A
  * row may leave out any of those steps. It is well-formed if they bring it to its closing brace. */
-#include "format/ascii.h"
 #include "format/encoding.h"
 #include "format/group.h"
 #include "format/json.h"
 #include "format/simd.h"
+#include "format/words.h"
 
 #include <stdlib.h>
 
@@ -188,7 +188,7 @@ static bool is_closed(const char *at, const char *line_end)
 {
     if (LIKELY(at + 1 == line_end))
         return *at == '}';
-    return slice_equal(span_trimmed(span_between(at, line_end)), slice_of("}"));
+    return slice_equal(text_trim_blanks(text_between(at, line_end)), slice_of("}"));
 }
 
 SIMD_FUNCTION void json_reader_read(struct json_reader *reader, struct group *group,
@@ -228,7 +228,7 @@ static bool describe_step(const struct json_reader *reader, struct group *group,
     TRY(lead.size <= MAX_LEAD_BYTES);
     TRY(splitter_match(reader->splitter->names, key, group->rules.arena, &match, &ignored));
     *step = (struct step){.lead_size = lead.size,
-                          .is_opening = span_trimmed(lead).data[0] == '{',
+                          .is_opening = text_trim_blanks(lead).data[0] == '{',
                           .is_exact = match.is_exact};
     memcpy(step->lead, lead.data, lead.size);
     for (size_t c = 0; c < group->column_count; c++) {
@@ -271,7 +271,7 @@ static bool merge_steps(struct json_reader *reader, struct group *group, struct 
         struct json_member member;
         TRY(json_next_member(&members, &member, &ignored));
         struct slice value = json_written(member.value);
-        struct slice lead = span_between(cursor, value.data);
+        struct slice lead = text_between(cursor, value.data);
         cursor = value.data + value.size;
 
         size_t found = find_step(reader, position, lead);

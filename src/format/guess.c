@@ -1,6 +1,6 @@
 #include "format/guess.h"
 
-#include "format/ascii.h"
+#include "format/words.h"
 
 const char *const guess_null_words[GUESS_NULL_WORDS] = {"NA",   "N/A", "n/a",  "#N/A", "NULL",
                                                         "null", "\\N", "None", "-"};
@@ -25,8 +25,8 @@ static bool reads_as_number(enum type_id type, struct slice text, struct arena *
 /* A leading zero or plus sign marks a code, such as a postcode or a phone number. */
 static enum type_id number_kind(struct slice text, bool is_json_number, struct arena *scratch)
 {
-    struct slice unsigned_text = span_after(text, text.data[0] == '-');
-    size_t digits = span_leading_digits(unsigned_text);
+    struct slice unsigned_text = text_after(text, text.data[0] == '-');
+    size_t digits = text_leading_digits(unsigned_text);
     if (unsigned_text.size == 0 || (digits == 0 && unsigned_text.data[0] != '.') ||
         (digits > 1 && unsigned_text.data[0] == '0'))
         return TYPE_TEXT;
@@ -50,7 +50,7 @@ static bool has_zone(struct slice time)
 {
     for (size_t at = 0; at < time.size; at++) {
         if (strchr("Z+-", time.data[at]) ||
-            (time.size - at == 3 && span_is_word(span_after(time, at), "utc")))
+            (time.size - at == 3 && text_is_word(text_after(time, at), "utc")))
             return true;
     }
     return false;
@@ -73,7 +73,7 @@ static enum type_id date_kind(struct slice text)
 
 static enum type_id text_kind(struct slice text, struct arena *scratch)
 {
-    if (span_is_word(text, "true") || span_is_word(text, "false"))
+    if (text_is_word(text, "true") || text_is_word(text, "false"))
         return TYPE_BOOLEAN;
     if (slice_equal(text, slice_of("NaN")))
         return TYPE_DOUBLE;
@@ -89,7 +89,7 @@ static void add_text(struct guess *guess, struct field field, struct arena *scra
     struct error ignored;
     if (!field_text(field, scratch, &text, &ignored))
         text = field.text;
-    text = span_trimmed(text);
+    text = text_trim_blanks(text);
     for (size_t i = 0; i < GUESS_NULL_WORDS; i++) {
         if (slice_equal(text, slice_of(guess_null_words[i]))) {
             guess->null_words[i]++;

@@ -197,7 +197,8 @@ static bool look_at_csv(struct inference *inference, struct error *error)
         struct slice name;
         TRY(csv_next_field(&fields, &field, error));
         TRY(field_text(field, &inference->scratch, &name, error));
-        TRY(add_column(inference, field.kind == FIELD_QUOTED ? name : span_trimmed(name), error));
+        TRY(add_column(inference, field.kind == FIELD_QUOTED ? name : text_trim_blanks(name),
+                       error));
     }
     while (sample_next(&cursor, &inference->scratch)) {
         look_at_row(inference, cursor.text, delimiter);
@@ -242,7 +243,7 @@ static struct slice snake_case(struct slice name, char *to)
         if ((!counts || starts_word) && (size > 0 ? to[size - 1] != '_' : byte == '_'))
             to[size++] = '_';
         if (counts)
-            to[size++] = is_upper ? byte | 0x20 : byte;
+            to[size++] = (char)ascii_lower(byte);
     }
     while (size > 0 && to[size - 1] == '_')
         size--;

@@ -1,6 +1,6 @@
 #include "format/json.h"
 
-#include "format/ascii.h"
+#include "format/words.h"
 #include "value/jsonb.h"
 
 #include <utf8proc.h>
@@ -45,10 +45,10 @@ static int32_t read_unit(const char *at, const char *end)
         return -1;
     int32_t unit = 0;
     for (int i = 2; i < 6; i++) {
-        int lower = at[i] | 0x20;
-        if (!ascii_is_digit(at[i]) && (lower < 'a' || lower > 'f'))
+        int digit = ascii_hex_value(at[i]);
+        if (digit < 0)
             return -1;
-        unit = unit * 16 + (ascii_is_digit(at[i]) ? at[i] - '0' : lower - 'a' + 10);
+        unit = unit * 16 + digit;
     }
     return unit;
 }
@@ -90,7 +90,7 @@ static bool scan_string(struct scanner *scanner, struct field *field)
             at++;
         scanner->at = at;
         if (accept(scanner, '"')) {
-            field->text = span_between(start, at);
+            field->text = text_between(start, at);
             return true;
         }
         if (peek(scanner) != '\\')
@@ -104,7 +104,7 @@ static bool scan_string(struct scanner *scanner, struct field *field)
 
 static bool scan_digits(struct scanner *scanner)
 {
-    size_t count = span_leading_digits(span_between(scanner->at, scanner->end));
+    size_t count = text_leading_digits(text_between(scanner->at, scanner->end));
     scanner->at += count;
     return count > 0 || fail(scanner, "expected a digit");
 }
@@ -127,7 +127,7 @@ static bool scan_number(struct scanner *scanner)
 
 static bool scan_word(struct scanner *scanner, const char *word)
 {
-    if (!slice_starts_with(span_between(scanner->at, scanner->end), slice_of(word)))
+    if (!slice_starts_with(text_between(scanner->at, scanner->end), slice_of(word)))
         return fail(scanner, "expected a value");
     scanner->at += strlen(word);
     return true;
@@ -196,7 +196,7 @@ static bool scan_value(struct scanner *scanner, int depth, struct field *field)
         kind = FIELD_BOOLEAN;
         TRY(scan_word(scanner, first == 't' ? "true" : "false"));
     }
-    *field = (struct field){span_between(start, scanner->at), kind, false};
+    *field = (struct field){text_between(start, scanner->at), kind, false};
     return true;
 }
 
@@ -211,10 +211,10 @@ static bool refuse(const struct json_members *members, const struct scanner *sca
 {
     if (scanner->at == scanner->end)
         return FAIL(error, ERROR_DATA, "invalid JSON: %s, but the line ends: %s", scanner->problem,
-                    excerpt_of(span_between(members->start, scanner->end)).text);
+                    excerpt_of(text_between(members->start, scanner->end)).text);
     return FAIL(error, ERROR_DATA, "invalid JSON at byte %td of the line: %s: %s",
                 scanner->at - members->start + 1, scanner->problem,
-                excerpt_of(span_between(scanner->at, scanner->end)).text);
+                excerpt_of(text_between(scanner->at, scanner->end)).text);
 }
 
 /* Nothing may follow the object. */

@@ -1,8 +1,8 @@
 #include "format/names.h"
 
 #include "base/hash.h"
-#include "format/ascii.h"
 #include "format/encoding.h"
+#include "format/words.h"
 
 #include <utf8proc.h>
 
@@ -24,7 +24,7 @@ static void fold_point(int32_t point, struct folded_name *folded)
         /* A leading underscore sets a name apart: _id is not id. */
         counts =
             ascii_is_letter(point) || ascii_is_digit(point) || (point == '_' && folded->size == 0);
-        point |= ascii_is_letter(point) ? 0x20 : 0;
+        point = ascii_lower(point);
     } else {
         utf8proc_category_t category = utf8proc_category(point);
         counts = category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO;

@@ -1,5 +1,5 @@
-#include "format/ascii.h"
 #include "format/choices.h"
+#include "format/words.h"
 
 /* A list of these ends with a NULL word. */
 struct choice {
@@ -62,7 +62,7 @@ static bool refuse(const struct option *option, const char *allowed, struct erro
 static bool spells(const char *value, const char *word)
 {
     for (; *value; value++) {
-        if (*value != '-' && *value != '_' && strncasecmp(value, word++, 1) != 0)
+        if (*value != '-' && *value != '_' && ascii_lower(*value) != *word++)
             return false;
     }
     return *word == '\0';
@@ -95,7 +95,7 @@ static bool read_delimiter(const struct option *option, char *delimiter, struct 
 static bool read_option(const struct option *option, struct arena *arena,
                         struct format_options *options, struct error *error)
 {
-    int meaning;
+    int meaning = 0;
     if (strcmp(option->name, "format") == 0) {
         TRY(choose(option, kinds, "'json' or 'csv'", &meaning, error));
         options->kind = meaning;

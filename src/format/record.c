@@ -1,8 +1,8 @@
 #include "format/record.h"
 
-#include "format/ascii.h"
 #include "format/csv.h"
 #include "format/encoding.h"
+#include "format/words.h"
 
 #define END_OF_BYTES (-1)
 
@@ -101,7 +101,7 @@ static uint64_t count_line_ends(enum encoding encoding, struct slice bytes)
 static bool is_empty(const struct dialect *dialect, struct slice text)
 {
     return dialect->kind == FORMAT_CSV ? csv_is_empty_row(text, dialect->delimiter)
-                                       : span_trimmed(text).size == 0;
+                                       : text_trim_blanks(text).size == 0;
 }
 
 static enum reading to_text(const struct dialect *dialect, struct slice bytes, struct arena *arena,
@@ -118,7 +118,7 @@ static enum reading to_text(const struct dialect *dialect, struct slice bytes, s
     /* Joining JSON files leaves their byte-order marks inside. */
     struct slice mark = slice_of("\xef\xbb\xbf");
     if (dialect->kind == FORMAT_JSON && slice_starts_with(*text, mark))
-        *text = span_after(*text, mark.size);
+        *text = text_after(*text, mark.size);
     return is_empty(dialect, *text) ? READ_EMPTY : READ_OK;
 }
 
@@ -126,7 +126,7 @@ enum reading record_read(const struct dialect *dialect, struct window window, si
                          struct arena *arena, struct record *record, struct error *reason)
 {
     enum encoding encoding = dialect->encoding;
-    struct slice bytes = span_after(window.bytes, offset);
+    struct slice bytes = text_after(window.bytes, offset);
     bytes.size = MIN(bytes.size, WINDOW_MAX_BYTES);
     bool is_all = window.is_last || bytes.size == WINDOW_MAX_BYTES;
 

@@ -88,7 +88,7 @@ static void read_separator_line(struct sample *sample, struct arena *arena)
         return;
     struct slice line = cursor.text;
     if (line.data[0] == '"')
-        line = span_after(line, 1);
+        line = text_after(line, 1);
     if (line.size < 5 || strncasecmp(line.data, "sep=", 4) != 0 || (uint8_t)line.data[4] >= 0x80 ||
         line.data[4] == '"')
         return;
@@ -103,7 +103,7 @@ bool sample_open(struct sample *sample, const struct format_options *options, co
     TRY(refuse_binary(start.bytes, error));
     size_t mark_bytes;
     enum encoding encoding = first_encoding(options, start.bytes, &mark_bytes);
-    struct slice bytes = span_after(start.bytes, mark_bytes);
+    struct slice bytes = text_after(start.bytes, mark_bytes);
 
     enum format_kind kind = options->kind ? options->kind : kind_of_name(file_name);
     if (!kind)

@@ -1,7 +1,7 @@
 /* Settles a file's encoding, decimal mark and date order from the values in it. */
-#include "format/ascii.h"
 #include "format/encoding.h"
 #include "format/splitter.h"
+#include "format/words.h"
 
 /* Enough records for a typing mistake among them to be outvoted. */
 #define VOTING_RECORDS 200
@@ -91,7 +91,7 @@ bool dialect_settle_by_vote(struct dialect *dialect, const struct record_shape *
 /* The encoding of whole records that start with one that is not ASCII. */
 static enum encoding guess_from(struct window window, size_t offset)
 {
-    struct slice rest = span_after(window.bytes, offset);
+    struct slice rest = text_after(window.bytes, offset);
     rest.size = record_line_end(ENCODING_UTF8, rest, MIN(rest.size, DIALECT_SAMPLE_BYTES));
     enum encoding encoding = encoding_guess(window.is_last ? rest : record_whole_lines(rest));
     return encoding ? encoding : ENCODING_UTF8;

@@ -1,5 +1,5 @@
-#include "format/ascii.h"
 #include "format/spelling.h"
+#include "format/words.h"
 #include "value/datetime.h"
 
 #include <stdio.h>
@@ -14,10 +14,6 @@ struct written_date {
     struct date_part parts[3];
     char separator;    /* after the first part */
     struct slice time; /* all that follows */
-};
-
-struct civil_date {
-    int year, month, day;
 };
 
 static size_t leading_letters(struct slice text)
@@ -37,7 +33,7 @@ static bool take_month_name(struct slice *rest, struct date_part *part)
     for (size_t i = 0; size >= 3 && i < COUNT_OF(months); i++) {
         if (strncasecmp(rest->data, months[i], size) == 0) {
             *part = (struct date_part){.number = (int)i + 1};
-            *rest = span_after(*rest, size);
+            *rest = text_after(*rest, size);
             return true;
         }
     }
@@ -46,19 +42,19 @@ static bool take_month_name(struct slice *rest, struct date_part *part)
 
 static bool take_part(struct slice *rest, struct date_part *part)
 {
-    *part = (struct date_part){.digits = span_leading_digits(*rest)};
+    *part = (struct date_part){.digits = text_leading_digits(*rest)};
     if (part->digits == 0)
         return take_month_name(rest, part);
     if (part->digits == 3 || part->digits > 4)
         return false;
     for (size_t i = 0; i < part->digits; i++)
         part->number = part->number * 10 + (rest->data[i] - '0');
-    *rest = span_after(*rest, part->digits);
+    *rest = text_after(*rest, part->digits);
 
     struct slice suffix = {rest->data, leading_letters(*rest)};
-    if (span_is_word(suffix, "st") || span_is_word(suffix, "nd") || span_is_word(suffix, "rd") ||
-        span_is_word(suffix, "th"))
-        *rest = span_after(*rest, suffix.size);
+    if (text_is_word(suffix, "st") || text_is_word(suffix, "nd") || text_is_word(suffix, "rd") ||
+        text_is_word(suffix, "th"))
+        *rest = text_after(*rest, suffix.size);
     return true;
 }
 
@@ -68,12 +64,12 @@ static bool split_date(struct slice text, struct written_date *date)
         return false;
     for (size_t i = 0; i < 3; i++) {
         while (i > 0 && text.size && strchr("/-., ", text.data[0]))
-            text = span_after(text, 1);
+            text = text_after(text, 1);
         TRY(take_part(&text, &date->parts[i]));
         if (i == 0)
             date->separator = text.size ? text.data[0] : '\0';
     }
-    date->time = text.size && text.data[0] == ',' ? span_after(text, 1) : text;
+    date->time = text.size && text.data[0] == ',' ? text_after(text, 1) : text;
     return date->time.size == 0 || strchr(" TtZz+-", date->time.data[0]);
 }
 
@@ -137,7 +133,7 @@ bool spelling_looks_like_date(struct slice text, struct slice *time)
 
 static bool starts_like_iso(struct slice text)
 {
-    return span_leading_digits(text) == 4 && text.size >= 10 && text.data[4] == '-' &&
+    return text_leading_digits(text) == 4 && text.size >= 10 && text.data[4] == '-' &&
            text.data[7] == '-';
 }
 

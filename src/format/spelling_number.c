@@ -1,5 +1,5 @@
-#include "format/ascii.h"
 #include "format/spelling.h"
+#include "format/words.h"
 #include "value/numeric.h"
 
 /* A number as PostgreSQL spells it. */
@@ -14,7 +14,7 @@ static void take(struct slice *rest, size_t count, struct plain_number *number)
 {
     memcpy(number->text + number->size, rest->data, count);
     number->size += count;
-    *rest = span_after(*rest, count);
+    *rest = text_after(*rest, count);
 }
 
 static bool skip(struct slice *rest, const char *prefix)
@@ -22,7 +22,7 @@ static bool skip(struct slice *rest, const char *prefix)
     if (rest->size == 0 || rest->data[0] != prefix[0] ||
         !slice_starts_with(*rest, slice_of(prefix)))
         return false;
-    *rest = span_after(*rest, strlen(prefix));
+    *rest = text_after(*rest, strlen(prefix));
     return true;
 }
 
@@ -34,11 +34,11 @@ static bool skip_thousands_separator(struct slice *rest, enum decimal_mark mark)
 
 static bool take_whole_part(struct slice *rest, enum decimal_mark mark, struct plain_number *number)
 {
-    size_t digits = span_leading_digits(*rest);
+    size_t digits = text_leading_digits(*rest);
     bool may_group = digits >= 1 && digits <= 3 && rest->data[0] != '0';
     take(rest, digits, number);
     while (may_group && skip_thousands_separator(rest, mark)) {
-        if (span_leading_digits(*rest) != 3)
+        if (text_leading_digits(*rest) != 3)
             return false;
         take(rest, 3, number);
     }
@@ -51,7 +51,7 @@ static bool is_exponent(struct slice text)
         return false;
     if (!skip(&text, "+"))
         skip(&text, "-");
-    return text.size > 0 && span_leading_digits(text) == text.size;
+    return text.size > 0 && text_leading_digits(text) == text.size;
 }
 
 /* False if the text is no number for those who use this decimal mark. */
@@ -66,11 +66,11 @@ static bool respell(struct slice text, enum decimal_mark mark, struct plain_numb
     else
         skip(&text, "+");
 
-    bool has_digits = span_leading_digits(text) > 0;
+    bool has_digits = text_leading_digits(text) > 0;
     TRY(take_whole_part(&text, mark, number));
     if (skip(&text, mark == DECIMAL_COMMA ? "," : ".")) {
         number->text[number->size++] = '.';
-        size_t digits = span_leading_digits(text);
+        size_t digits = text_leading_digits(text);
         for (size_t i = 0; i < digits; i++)
             number->has_fraction |= text.data[i] != '0' && digits == text.size;
         has_digits |= digits > 0;

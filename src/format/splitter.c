@@ -8,7 +8,7 @@ bool splitter_match(const struct names *names, struct field name, struct arena *
 {
     struct slice text;
     TRY(field_text(name, scratch, &text, error));
-    *match = names_find(names, name.kind == FIELD_UNQUOTED ? span_trimmed(text) : text);
+    *match = names_find(names, name.kind == FIELD_UNQUOTED ? text_trim_blanks(text) : text);
     return true;
 }
 
@@ -120,7 +120,7 @@ static bool split_csv(struct splitter *splitter, struct slice text, struct error
         struct field field;
         TRY(csv_next_field(&fields, &field, reason));
         if (count >= splitter->named_fields)
-            has_stray_value |= span_trimmed(field.text).size > 0;
+            has_stray_value |= text_trim_blanks(field.text).size > 0;
         else if (splitter->column_at[count] != NO_COLUMN)
             splitter->fields[splitter->column_at[count]] = field;
     }
