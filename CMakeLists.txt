@@ -28,7 +28,7 @@ add_library(pawl_core STATIC ${library_sources})
 target_include_directories(pawl_core PUBLIC include PRIVATE src)
 # libpg_query exports names such as `equal` and its own xxHash, so it is linked in and hidden.
 target_link_libraries(pawl_core PRIVATE
-  libpg_query.a rocksdb jansson utf8proc pcre2-8 zstd z mpfr gmp m pthread)
+  libpg_query.a rocksdb jansson utf8proc pcre2-8 zstd z md mpfr gmp m pthread)
 target_link_options(pawl_core INTERFACE LINKER:--exclude-libs,libpg_query.a)
 
 add_library(pawl_shared SHARED $<TARGET_OBJECTS:pawl_core>)

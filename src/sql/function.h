@@ -39,8 +39,11 @@ struct function {
 };
 
 /* Each table ends with an entry that has no name. */
+extern const struct function arithmetic_functions[];
 extern const struct function math_functions[];
 extern const struct function text_functions[];
+extern const struct function quoting_functions[];
+extern const struct function encoding_functions[];
 extern const struct function pattern_functions[];
 extern const struct function jsonb_functions[];
 extern const struct function time_functions[];

@@ -12,6 +12,11 @@
 /* As PostgreSQL spells it, since scales depend on which side of an integer a product falls. */
 #define LOG10_OF_E 0.434294481903252
 
+bool math_check_square_root(int sign, struct error *error)
+{
+    return sign >= 0 || FAIL(error, ERROR_DATA, "cannot take square root of a negative number");
+}
+
 bool math_check_logarithm(int sign, struct error *error)
 {
     return sign > 0 || FAIL(error, ERROR_DATA, "cannot take logarithm of %s",

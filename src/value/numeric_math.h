@@ -11,6 +11,7 @@ MUST_CHECK bool numeric_power(const struct value *base, const struct value *expo
                               struct value *result, struct error *error);
 
 /* The checks that floats share. Each takes signs: -1, 0 or 1. */
+MUST_CHECK bool math_check_square_root(int sign, struct error *error);
 MUST_CHECK bool math_check_logarithm(int sign, struct error *error);
 MUST_CHECK bool math_check_power(int base_sign, int exponent_sign, bool exponent_is_whole,
                                  struct error *error);

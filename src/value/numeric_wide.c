@@ -184,8 +184,6 @@ static void take_root(mpz_t wide, int scale, int root_scale)
 
 bool numeric_square_root(const struct value *number, struct value *result, struct error *error)
 {
-    if (number->coefficient < 0)
-        return FAIL(error, ERROR_DATA, "cannot take square root of a negative number");
     int exponent = (numeric_size_of(number).weight + 1) * GROUP_DIGITS / 2 - 1;
     int scale = numeric_inexact_scale(exponent, number->scale);
     mpz_t wide;

@@ -39,6 +39,7 @@ MUST_CHECK bool numeric_divide_whole(const struct value *a, const struct value *
 MUST_CHECK bool numeric_remainder(const struct value *a, const struct value *b,
                                   struct value *result, struct error *error);
 
+/* The number is not negative. */
 MUST_CHECK bool numeric_square_root(const struct value *number, struct value *result,
                                     struct error *error);
 

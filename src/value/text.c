@@ -2,6 +2,13 @@
 
 #include <utf8proc.h>
 
+int32_t text_code_point(struct slice text)
+{
+    utf8proc_int32_t point;
+    utf8proc_ssize_t size = (utf8proc_ssize_t)text.size;
+    return utf8proc_iterate((const uint8_t *)text.data, size, &point) > 0 ? point : 0;
+}
+
 size_t text_length(struct slice text)
 {
     size_t length = 0;

@@ -87,6 +87,33 @@ static inline struct slice text_take_digits(struct slice *text)
     return digits;
 }
 
+/* The first place where `part` occurs, or NULL. */
+static inline const char *text_find(struct slice text, struct slice part)
+{
+    if (part.size == 0)
+        return text.data;
+    return text.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
+}
+
+/* Splits off the first character of a text that has one. */
+static inline struct slice text_take_character(struct slice *text)
+{
+    struct slice character = {text->data, MIN(text_character_size(text->data[0]), text->size)};
+    *text = text_after(*text, character.size);
+    return character;
+}
+
+/* Drops the prefix, if the text starts with it. */
+static inline bool text_take_prefix(struct slice *text, const char *prefix)
+{
+    if (!slice_starts_with(*text, slice_of(prefix)))
+        return false;
+    *text = text_after(*text, strlen(prefix));
+    return true;
+}
+
+/* Of the first character; 0 for an empty text. */
+int32_t text_code_point(struct slice text);
 /* In characters. */
 size_t text_length(struct slice text);
 /* The first `count` characters, or all if there are fewer. */
