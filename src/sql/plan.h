@@ -68,6 +68,7 @@ struct plan {
      * part of its key, in order, which is NO_COLUMN if no output is simply that part. */
     size_t *key;
     size_t key_count;
+    bool *read; /* which of its columns anything reads; the others need not be filled */
     union {
         const struct relation *relation; /* PLAN_SCAN */
         struct expression *predicate;    /* PLAN_FILTER */
@@ -96,14 +97,15 @@ struct relation {
     size_t *key;
     size_t key_count;
 
-    /* For a source: which columns its connector must fill. With a key, that is all that are not
-     * generated. */
+    /* For a source: which columns its connector must fill, because they are read or NOT NULL. With
+     * a key, that is all that are not generated. */
     bool *needed;
     /* For a source with generated columns: an expression for each column over the connector's row,
      * which is NULL for a column that nothing reads. Otherwise NULL. */
     struct expression **generated;
 
-    struct plan *plan; /* of a materialized view */
+    struct plan *plan;             /* of a materialized view */
+    const struct plan *definition; /* of a plain view: the planner copies it to each use */
 
     /* A canonical description of what its stored state means. Layout, comments, table aliases,
      * options and unread source columns are not in it; the plans of plain views are. It is compared

@@ -1,0 +1,112 @@
+/* Binding: from a parse tree to expressions and plans, with names and types resolved. */
+#pragma once
+
+#include "sql/build.h"
+#include "sql/typing.h"
+
+/* One thing in FROM. Its columns are a stretch of the row that expressions read. */
+struct scope_item {
+    const char *name;
+    struct schema schema;
+    size_t first_column;
+    const struct relation *source; /* if it is one */
+    bool is_scalar;                /* a function, whose name also stands for its one column */
+};
+
+/* The names that an expression can see. */
+struct scope {
+    struct scope_item *items;
+    size_t item_count, column_count;
+    /* The clause that is being bound, such as "WHERE", if it allows no aggregate. Else NULL. */
+    const char *clause;
+};
+
+static inline struct scope scope_in_clause(const struct scope *scope, const char *clause)
+{
+    return (struct scope){scope->items, scope->item_count, scope->column_count, clause};
+}
+
+/* Puts the item's columns after those that are there. */
+MUST_CHECK bool scope_add(struct planner *planner, struct scope *scope, struct scope_item item,
+                          int location);
+bool scope_has_column(const struct scope *scope, const char *name);
+const struct scope_item *scope_item_of(const struct scope *scope, size_t column);
+MUST_CHECK struct expression *scope_bind_column(struct planner *planner, const struct scope *scope,
+                                                const PgQuery__ColumnRef *reference);
+bool is_star(const PgQuery__Node *node);
+/* Adds the columns that * or name.* stands for. */
+MUST_CHECK bool scope_expand_star(struct planner *planner, const struct scope *scope,
+                                  const PgQuery__ColumnRef *star, struct outputs *outputs);
+
+/* The result may be a literal of TYPE_UNKNOWN. */
+MUST_CHECK struct expression *bind_expression(struct planner *planner, const struct scope *scope,
+                                              const PgQuery__Node *node);
+MUST_CHECK bool bind_expressions(struct planner *planner, const struct scope *scope,
+                                 PgQuery__Node *const *nodes, size_t count,
+                                 struct expression_list *list);
+/* A boolean, for a construct such as "WHERE". */
+MUST_CHECK struct expression *bind_condition(struct planner *planner, const struct scope *scope,
+                                             const PgQuery__Node *node, const char *construct);
+/* Like bind_expression, but a constant text[] is allowed too. */
+MUST_CHECK struct expression *bind_argument(struct planner *planner, const struct scope *scope,
+                                            const PgQuery__Node *node);
+
+MUST_CHECK struct expression *bind_operator(struct planner *planner, const struct scope *scope,
+                                            const PgQuery__AExpr *node);
+MUST_CHECK struct expression *bind_comparison(struct planner *planner, const char *symbol,
+                                              struct expression *left, struct expression *right,
+                                              int location);
+
+MUST_CHECK struct expression *bind_call(struct planner *planner, const struct scope *scope,
+                                        const PgQuery__FuncCall *node);
+/* Checks what any call may have wrong, and gives its name. */
+MUST_CHECK const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *node,
+                                      bool is_aggregate);
+MUST_CHECK struct expression *bind_scalar_call(struct planner *planner,
+                                               const struct call_site *site);
+/* CURRENT_DATE and its kin. */
+MUST_CHECK struct expression *bind_value_function(struct planner *planner,
+                                                  const PgQuery__SQLValueFunction *node);
+/* Their names, which are also those of their output columns. */
+const char *value_function_name(const PgQuery__SQLValueFunction *node);
+
+extern const struct function *const aggregate_function_tables[];
+MUST_CHECK struct expression *bind_aggregate(struct planner *planner, const struct scope *scope,
+                                             const PgQuery__FuncCall *node, const char *name);
+
+/* Fills an empty scope. */
+MUST_CHECK struct plan *bind_from(struct planner *planner, PgQuery__Node *const *items,
+                                  size_t count, struct scope *scope);
+/* Renames the first columns. The schema gets a new array. */
+MUST_CHECK bool rename_columns(struct planner *planner, struct schema *schema,
+                               PgQuery__Node *const *names, size_t count, int location);
+
+/* Groups the input by keys. The outputs and HAVING, which may be NULL, are over the input's row and
+ * may hold aggregates. */
+MUST_CHECK struct plan *bind_grouping(struct planner *planner, const struct scope *scope,
+                                      struct plan *input, struct expression_list keys,
+                                      struct outputs outputs, struct expression *having);
+MUST_CHECK struct plan *bind_distinct(struct planner *planner, struct plan *input);
+
+/* Only the top of a query has a `query`, which gets its ORDER BY, LIMIT and OFFSET. The location is
+ * for errors that have no better one. */
+MUST_CHECK struct plan *bind_select(struct planner *planner, const PgQuery__Node *node,
+                                    int location, struct query_plan *query);
+
+/* The name that PostgreSQL gives an output column without AS. */
+const char *output_name(const PgQuery__Node *node);
+
+/* For an item of GROUP BY or ORDER BY that is the name or the number of one of the first `count`
+ * outputs, sets *found to that. Otherwise sets it to NO_COLUMN. */
+MUST_CHECK bool find_output(struct planner *planner, const struct outputs *outputs, size_t count,
+                            const PgQuery__Node *node, const char *clause, size_t *found);
+/* A sort key that is no output yet becomes one. With a NULL scope, that is an error. */
+MUST_CHECK bool bind_order(struct planner *planner, const struct scope *scope,
+                           const PgQuery__SelectStmt *select, struct outputs *outputs,
+                           struct query_plan *query);
+MUST_CHECK bool bind_limits(struct planner *planner, const PgQuery__SelectStmt *select,
+                            struct query_plan *query);
+
+/* Fills in a source's schema, key and generated columns. */
+MUST_CHECK bool bind_table(struct planner *planner, const PgQuery__CreateStmt *statement,
+                           struct relation *relation);

@@ -1,0 +1,202 @@
+/* Calls of scalar functions, and of those that read the clock. */
+#include "sql/bind.h"
+
+#include <stdio.h>
+
+struct expression *bind_scalar_call(struct planner *planner, const struct call_site *site)
+{
+    const struct function *function = resolve_call(planner, scalar_function_tables, site);
+    if (!function)
+        return NULL;
+    struct type type = call_result_type(function, site->arguments, site->argument_count);
+    struct expression shape = {EXPRESSION_CALL, type, site->location, .function = function};
+    return expression_make(planner, shape, site->arguments, site->argument_count);
+}
+
+static void *refuse_changing(struct planner *planner, const char *name, const char *brackets,
+                             int location)
+{
+    if (planner->is_query) {
+        planner_fail(planner, location, "%s%s is not supported", name, brackets);
+        return planner_hint(planner, "to shuffle rows, order them by the md5 of a column");
+    }
+    planner_fail(planner, location,
+                 "%s%s cannot be used in a view or a generated column: it is not deterministic, so "
+                 "a row that is replayed after a crash or retracted would give a different result",
+                 name, brackets);
+    return planner_hint(planner, "use a column of the input; `pawl query` may use now()");
+}
+
+/* The query's one reading of the clock, as a date or either timestamp. */
+static struct expression *read_clock(struct planner *planner, struct type type, int location)
+{
+    struct expression *now = expression_constant(planner, (struct value){.integer = planner->now},
+                                                 type_of(TYPE_TIMESTAMPTZ), location);
+    return coerce(planner, now, type, CAST_EXPLICIT);
+}
+
+struct value_function {
+    const char *name;
+    enum type_id type; /* TYPE_UNKNOWN if it is not supported */
+};
+
+static struct value_function value_function_of(const PgQuery__SQLValueFunction *node)
+{
+#define AT(op) [PG_QUERY__SQLVALUE_FUNCTION_OP__SVFOP_##op]
+    static const struct value_function functions[] = {
+        AT(CURRENT_DATE) = {"current_date", TYPE_DATE},
+        AT(CURRENT_TIMESTAMP) = {"current_timestamp", TYPE_TIMESTAMPTZ},
+        AT(CURRENT_TIMESTAMP_N) = {"current_timestamp", TYPE_TIMESTAMPTZ},
+        AT(LOCALTIMESTAMP) = {"localtimestamp", TYPE_TIMESTAMP},
+        AT(LOCALTIMESTAMP_N) = {"localtimestamp", TYPE_TIMESTAMP},
+        AT(CURRENT_TIME) = {.name = "current_time"},
+        AT(CURRENT_TIME_N) = {.name = "current_time"},
+        AT(LOCALTIME) = {.name = "localtime"},
+        AT(LOCALTIME_N) = {.name = "localtime"},
+        AT(CURRENT_ROLE) = {.name = "current_role"},
+        AT(CURRENT_USER) = {.name = "current_user"},
+        AT(USER) = {.name = "user"},
+        AT(SESSION_USER) = {.name = "session_user"},
+        AT(CURRENT_CATALOG) = {.name = "current_catalog"},
+        AT(CURRENT_SCHEMA) = {.name = "current_schema"},
+    };
+#undef AT
+    assert(node->op < COUNT_OF(functions));
+    return functions[node->op];
+}
+
+const char *value_function_name(const PgQuery__SQLValueFunction *node)
+{
+    return value_function_of(node).name;
+}
+
+struct expression *bind_value_function(struct planner *planner,
+                                       const PgQuery__SQLValueFunction *node)
+{
+    struct value_function function = value_function_of(node);
+    if (function.type == TYPE_UNKNOWN) {
+        planner_refuse(planner, node->location, function.name);
+        error_set_hint(planner->error, "if a column has this name, write it in quotes: \"%s\"",
+                       function.name);
+        return NULL;
+    }
+    if (!planner->is_query)
+        return refuse_changing(planner, function.name, "", node->location);
+    struct type type = type_of(function.type);
+    type.has_scale = node->typmod >= 0 && node->typmod < 6;
+    type.scale = type.has_scale ? (int16_t)node->typmod : 0;
+    return read_clock(planner, type, node->location);
+}
+
+static bool is_listed(const char *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(names[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void *fail_unknown_function(struct planner *planner, const char *name, int location)
+{
+    if (strcmp(name, "jsonb_array_elements") == 0 ||
+        strcmp(name, "jsonb_array_elements_text") == 0) {
+        planner_fail(planner, location, "%s is not supported outside FROM", name);
+        error_set_hint(planner->error, "write FROM table, %s(column) AS element", name);
+        return NULL;
+    }
+    struct suggestion suggestion = {.wanted = name};
+    const struct function *const *families[] = {aggregate_function_tables, scalar_function_tables};
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        for (const struct function *const *table = families[i]; *table; table++) {
+            for (const struct function *function = *table; function->name; function++)
+                suggestion_consider(&suggestion, function->name);
+        }
+    }
+    planner_fail(planner, location, "function %s does not exist or is not supported", name);
+    return planner_suggest(planner, &suggestion,
+                           "docs/functions.md and docs/time.md list the functions");
+}
+
+const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *node,
+                           bool is_aggregate)
+{
+    const char *name = node_builtin_name(node->funcname, node->n_funcname);
+    if (!name)
+        return planner_refuse(planner, node->location, "a function name with a schema");
+    const char *aggregate_only = node->agg_star       ? "*"
+                                 : node->agg_distinct ? "DISTINCT"
+                                 : node->agg_filter   ? "FILTER"
+                                                      : NULL;
+    const struct unsupported clauses[] = {
+        {node->over != NULL, "as a window function (OVER)", NULL},
+        {node->agg_within_group, "with WITHIN GROUP", NULL},
+        {node->n_agg_order > 0, "with ORDER BY", NULL},
+        {node->func_variadic, "with VARIADIC", NULL},
+        {node->n_args > CALL_MAX_ARGUMENTS, "with more than 100 arguments", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(clauses); i++) {
+        if (clauses[i].present) {
+            char what[128];
+            snprintf(what, sizeof what, "%s %s", name, clauses[i].what);
+            return planner_refuse(planner, node->location, what);
+        }
+    }
+    if (aggregate_only && !is_aggregate) {
+        planner_fail(planner, node->location,
+                     "%s specified, but %s is not a supported aggregate function", aggregate_only,
+                     name);
+        return planner_hint(planner, "docs/sql.md lists the aggregates");
+    }
+    return name;
+}
+
+static struct expression *bind_function(struct planner *planner, const struct scope *scope,
+                                        const PgQuery__FuncCall *node, const char *name)
+{
+    bool exists = function_name_exists(scalar_function_tables, name);
+    enum type_id cast = node->n_args == 1 ? type_by_catalog_name(name) : TYPE_UNKNOWN;
+    if (cast != TYPE_UNKNOWN) /* as in date(ts) */
+        return coerce(planner, bind_expression(planner, scope, node->args[0]), type_of(cast),
+                      CAST_EXPLICIT);
+    if (!exists)
+        return fail_unknown_function(planner, name, node->location);
+
+    struct expression_list arguments = {0};
+    /* age(x) is age(today, x). */
+    if (strcmp(name, "age") == 0 && node->n_args == 1) {
+        if (!planner->is_query)
+            return refuse_changing(planner, name, "() with one argument", node->location);
+        if (!expression_list_add(planner, &arguments,
+                                 read_clock(planner, type_of(TYPE_DATE), node->location)))
+            return NULL;
+    }
+    for (size_t i = 0; i < node->n_args; i++) {
+        if (!expression_list_add(planner, &arguments, bind_argument(planner, scope, node->args[i])))
+            return NULL;
+    }
+    struct call_site site = {name, false, arguments.items, arguments.count, node->location};
+    return bind_scalar_call(planner, &site);
+}
+
+struct expression *bind_call(struct planner *planner, const struct scope *scope,
+                             const PgQuery__FuncCall *node)
+{
+    static const char *const clocks[] = {"now", "transaction_timestamp", "statement_timestamp",
+                                         "clock_timestamp"};
+    static const char *const volatiles[] = {"random", "gen_random_uuid", "uuid_generate_v4",
+                                            "timeofday", "nextval"};
+    const char *last = node_string(node->funcname[node->n_funcname - 1]);
+    bool is_aggregate = function_name_exists(aggregate_function_tables, last);
+    const char *name = bind_call_name(planner, node, is_aggregate);
+    if (!name)
+        return NULL;
+    if (is_aggregate)
+        return bind_aggregate(planner, scope, node, name);
+    bool is_clock = node->n_args == 0 && is_listed(name, clocks, COUNT_OF(clocks));
+    if (is_clock && planner->is_query)
+        return read_clock(planner, type_of(TYPE_TIMESTAMPTZ), node->location);
+    if (is_clock || is_listed(name, volatiles, COUNT_OF(volatiles)))
+        return refuse_changing(planner, name, "()", node->location);
+    return bind_function(planner, scope, node, name);
+}

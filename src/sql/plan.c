@@ -1,0 +1,416 @@
+/* The statements of a pipeline, and the one of a query. */
+#include "sql/plan.h"
+
+#include "base/clock.h"
+#include "sql/bind.h"
+#include "value/datetime.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+/* One statement of a pipeline that is being planned. */
+struct statement {
+    struct planner *planner;
+    struct pipeline_plan *pipeline;
+    int location;
+};
+
+/* The keywords that a statement starts with, such as "DROP TABLE". */
+struct statement_name {
+    char text[64];
+};
+
+static struct statement_name name_statement(const struct sql_text *text, int location)
+{
+    static const char *const continued[] = {"CREATE", "ALTER",        "DROP",    "OR",     "REPLACE",
+                                            "UNIQUE", "MATERIALIZED", "REFRESH", "FOREIGN"};
+    struct statement_name name = {""};
+    size_t size = 0;
+    for (bool more = true; more && size + 2 < sizeof name.text;) {
+        if (size)
+            name.text[size++] = ' ';
+        const char *word = name.text + size;
+        while ((size_t)location < text->sql.size && size + 1 < sizeof name.text &&
+               isalpha((unsigned char)text->sql.data[location]))
+            name.text[size++] = (char)toupper((unsigned char)text->sql.data[location++]);
+        location = sql_text_skip_blanks(text, location);
+        more = false;
+        for (size_t i = 0; i < COUNT_OF(continued); i++)
+            more |= strcmp(word, continued[i]) == 0;
+    }
+    return name;
+}
+
+static const char *integer_text(struct planner *planner, int32_t number)
+{
+    return planner_allocated(planner, arena_printf(planner->arena, "%d", number));
+}
+
+static const char *option_value(struct planner *planner, const PgQuery__Node *node, int location)
+{
+    if (!node)
+        return "true";
+    if (node->node_case == PG_QUERY__NODE__NODE_STRING)
+        return planner_expand(planner, node->string->sval, location, true);
+    if (node->node_case == PG_QUERY__NODE__NODE_INTEGER)
+        return integer_text(planner, node->integer->ival);
+    if (node->node_case == PG_QUERY__NODE__NODE_FLOAT)
+        return planner_copy(planner, node->float_->fval);
+    /* The grammar takes a bare word for the name of a type. */
+    if (node->node_case == PG_QUERY__NODE__NODE_TYPE_NAME && node->type_name->n_names == 1 &&
+        !node->type_name->n_typmods && !node->type_name->n_array_bounds)
+        return planner_copy(planner, node_string(node->type_name->names[0]));
+    planner_fail(planner, location, "this is not a valid value for an option");
+    return planner_hint(planner, "put it in 'single quotes'");
+}
+
+static struct option *find_option(struct option_list list, const char *name)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (strcmp(list.options[i].name, name) == 0)
+            return &list.options[i];
+    }
+    return NULL;
+}
+
+/* A name that is there already gets the new value. */
+static bool put_option(struct planner *planner, struct option_list *list, const char *name,
+                       const char *value, int location)
+{
+    struct option option = {planner_copy(planner, name), value, planner_place(planner, location)};
+    TRY(option.name && option.value && option.place);
+    struct option *slot = find_option(*list, name);
+    if (!slot) {
+        TRY(PLANNER_EXTEND(planner, list->options, list->count, struct option));
+        slot = &list->options[list->count++];
+    }
+    *slot = option;
+    return true;
+}
+
+static bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t count,
+                         struct option_list *list)
+{
+    for (size_t i = 0; i < count; i++) {
+        const PgQuery__DefElem *node = nodes[i]->def_elem;
+        const char *name = node->defname;
+        if (node->defnamespace[0])
+            TRY(name = planner_allocated(
+                    planner, arena_printf(planner->arena, "%s.%s", node->defnamespace, name)));
+        if (find_option(*list, name)) {
+            planner_fail(planner, node->location, "option \"%s\" specified more than once", name);
+            return FAIL_HINT(planner->error, "remove one of them");
+        }
+        TRY(put_option(planner, list, name, option_value(planner, node->arg, node->location),
+                       node->location));
+    }
+    return true;
+}
+
+static const char *setting_value(struct planner *planner, const PgQuery__AConst *node)
+{
+    if (node->val_case == PG_QUERY__A__CONST__VAL_IVAL)
+        return integer_text(planner, node->ival->ival);
+    if (node->val_case == PG_QUERY__A__CONST__VAL_FVAL)
+        return planner_copy(planner, node->fval->fval);
+    if (node->val_case == PG_QUERY__A__CONST__VAL_SVAL)
+        return planner_expand(planner, node->sval->sval, node->location, true);
+    return planner_refuse(planner, node->location, "this kind of value in SET");
+}
+
+static bool plan_set(const struct statement *statement, const PgQuery__VariableSetStmt *node)
+{
+    struct planner *planner = statement->planner;
+    if (node->kind != PG_QUERY__VARIABLE_SET_KIND__VAR_SET_VALUE || node->is_local ||
+        node->n_args != 1 || node->args[0]->node_case != PG_QUERY__NODE__NODE_A_CONST) {
+        planner_refuse(planner, statement->location, "this form of SET or RESET");
+        return FAIL_HINT(planner->error, "write SET name = 'value'");
+    }
+    return put_option(planner, &statement->pipeline->settings, node->name,
+                      setting_value(planner, node->args[0]->a_const), statement->location);
+}
+
+/* It cannot be seen until it is added. */
+static struct relation *start_relation(const struct statement *statement, enum relation_kind kind,
+                                       const PgQuery__RangeVar *name)
+{
+    struct planner *planner = statement->planner;
+    if (!planner_relation_name(planner, name))
+        return NULL;
+    if (planner_find_relation(planner, name->relname)) {
+        planner_fail(planner, name->location, "relation \"%s\" already exists", name->relname);
+        return planner_hint(planner, "give this one another name");
+    }
+    struct relation *relation = PLANNER_NEW(planner, struct relation, 1);
+    if (!relation)
+        return NULL;
+    relation->kind = kind;
+    relation->name = planner_copy(planner, name->relname);
+    relation->place = planner_place(planner, statement->location);
+    return relation->name && relation->place ? relation : NULL;
+}
+
+static bool add_relation(const struct statement *statement, struct relation *relation)
+{
+    struct planner *planner = statement->planner;
+    struct pipeline_plan *pipeline = statement->pipeline;
+    struct buffer meaning = {0};
+    describe_meaning(relation, &meaning);
+    if (buffer_check(&meaning, planner->error))
+        relation->meaning =
+            planner_allocated(planner, arena_copy(planner->arena, buffer_slice(&meaning)));
+    buffer_free(&meaning);
+    TRY(relation->meaning &&
+        PLANNER_EXTEND(planner, pipeline->relations, pipeline->relation_count, struct relation *));
+    relation->index = pipeline->relation_count++;
+    pipeline->relations[relation->index] = relation;
+    return true;
+}
+
+static bool add_rejects(const struct statement *statement)
+{
+    static const char *const names[] = {"source", "position", "reason", "record"};
+    struct planner *planner = statement->planner;
+    struct relation *rejects = PLANNER_NEW(planner, struct relation, 1);
+    struct schema schema = {PLANNER_NEW(planner, struct column, COUNT_OF(names)), COUNT_OF(names)};
+    TRY(rejects && schema.columns);
+    for (size_t c = 0; c < schema.count; c++)
+        schema.columns[c] = (struct column){.name = names[c], .type = type_of(TYPE_TEXT)};
+    *rejects = (struct relation){RELATION_REJECTS, .name = "pawl_rejects", .schema = schema,
+                                 .place = planner_place(planner, 0)};
+    return rejects->place && add_relation(statement, rejects);
+}
+
+static bool plan_table(const struct statement *statement, const PgQuery__CreateStmt *node)
+{
+    struct planner *planner = statement->planner;
+    const struct unsupported clauses[] = {
+        {node->partbound != NULL, "PARTITION OF", NULL},
+        {node->partspec != NULL, "PARTITION BY", NULL},
+        {node->n_inh_relations > 0, "INHERITS", NULL},
+        {node->of_typename != NULL, "a table OF a type", NULL},
+        {node->oncommit != PG_QUERY__ON_COMMIT_ACTION__ONCOMMIT_NOOP, "ON COMMIT", NULL},
+        {node->tablespacename[0], "TABLESPACE", NULL},
+        {node->access_method[0], "USING in CREATE TABLE", NULL},
+    };
+    TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
+    struct relation *table = start_relation(statement, RELATION_SOURCE, node->relation);
+    TRY(table && bind_table(planner, node, table) &&
+        bind_options(planner, node->options, node->n_options, &table->options));
+    if (!find_option(table->options, "connector")) {
+        planner_fail(planner, statement->location,
+                     "table \"%s\" has no connector, and a table without one is not supported",
+                     table->name);
+        return FAIL_HINT(planner->error, "add WITH (connector = 'file', path = '...')");
+    }
+    TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
+    for (size_t c = 0; c < table->schema.count; c++)
+        table->needed[c] = table->key || table->schema.columns[c].not_null;
+    return add_relation(statement, table);
+}
+
+static struct plan *bind_view(const struct statement *statement, const PgQuery__Node *query,
+                              PgQuery__Node *const *names, size_t name_count)
+{
+    struct planner *planner = statement->planner;
+    struct plan *plan = bind_select(planner, query, statement->location, NULL);
+    if (!plan || !rename_columns(planner, &plan->schema, names, name_count, statement->location))
+        return NULL;
+    for (size_t c = 0; c < plan->schema.count; c++) {
+        const char *name = plan->schema.columns[c].name;
+        if (schema_find_column(plan->schema, name) != c) {
+            planner_fail(planner, statement->location, "column \"%s\" specified more than once",
+                         name);
+            return planner_hint(planner, "give each column of a view its own name with AS");
+        }
+    }
+    return plan;
+}
+
+static bool plan_view(const struct statement *statement, const PgQuery__ViewStmt *node)
+{
+    const struct unsupported clauses[] = {
+        {node->n_options > 0, "WITH on a plain view", NULL},
+        {node->with_check_option != PG_QUERY__VIEW_CHECK_OPTION__NO_CHECK_OPTION, "CHECK OPTION",
+         NULL},
+    };
+    TRY(planner_refuse_any(statement->planner, statement->location, clauses, COUNT_OF(clauses)));
+    struct relation *view = start_relation(statement, RELATION_VIEW, node->view);
+    TRY(view &&
+        (view->definition = bind_view(statement, node->query, node->aliases, node->n_aliases)));
+    view->schema = view->definition->schema;
+    return add_relation(statement, view);
+}
+
+static void mark_needed(struct pipeline_plan *pipeline, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->input_count; i++)
+        mark_needed(pipeline, plan->inputs[i]);
+    if (plan->kind != PLAN_SCAN || plan->relation->kind != RELATION_SOURCE)
+        return;
+    for (size_t c = 0; c < plan->schema.count; c++)
+        pipeline->relations[plan->relation->index]->needed[c] |= plan->read[c];
+}
+
+static bool plan_materialized_view(const struct statement *statement,
+                                   const PgQuery__CreateTableAsStmt *node)
+{
+    struct planner *planner = statement->planner;
+    const PgQuery__IntoClause *into = node->into;
+    if (node->objtype != PG_QUERY__OBJECT_TYPE__OBJECT_MATVIEW) {
+        planner_refuse(planner, statement->location, "CREATE TABLE AS");
+        return FAIL_HINT(planner->error, "use CREATE MATERIALIZED VIEW");
+    }
+    const struct unsupported clauses[] = {
+        {into->skip_data, "WITH NO DATA", NULL},
+        {into->table_space_name[0], "TABLESPACE", NULL},
+        {into->access_method[0], "USING in CREATE MATERIALIZED VIEW", NULL},
+    };
+    TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
+    struct relation *view = start_relation(statement, RELATION_MATERIALIZED_VIEW, into->rel);
+    TRY(view && bind_options(planner, into->options, into->n_options, &view->options) &&
+        (view->plan = bind_view(statement, node->query, into->col_names, into->n_col_names)) &&
+        plan_finish(planner, view->plan));
+    view->schema = view->plan->schema;
+    view->key = view->plan->key;
+    view->key_count = view->plan->key_count;
+    mark_needed(statement->pipeline, view->plan);
+    return add_relation(statement, view);
+}
+
+static bool plan_statement(const struct statement *statement, const PgQuery__Node *node)
+{
+    struct planner *planner = statement->planner;
+    switch (node->node_case) {
+    case PG_QUERY__NODE__NODE_VARIABLE_SET_STMT:
+        return plan_set(statement, node->variable_set_stmt);
+    case PG_QUERY__NODE__NODE_CREATE_STMT:
+        return plan_table(statement, node->create_stmt);
+    case PG_QUERY__NODE__NODE_VIEW_STMT:
+        return plan_view(statement, node->view_stmt);
+    case PG_QUERY__NODE__NODE_CREATE_TABLE_AS_STMT:
+        return plan_materialized_view(statement, node->create_table_as_stmt);
+    default:
+        planner_fail(planner, statement->location, "%s is not supported in a pipeline",
+                     node->node_case == PG_QUERY__NODE__NODE_SELECT_STMT
+                         ? "a bare SELECT"
+                         : name_statement(&planner->text, statement->location).text);
+        return FAIL_HINT(planner->error, "a pipeline is made of SET, CREATE TABLE, CREATE VIEW and "
+                                         "CREATE MATERIALIZED VIEW");
+    }
+}
+
+/* So far `needed` has the columns that are read. Turns that into what the connector must fill. */
+static void settle_generated(struct relation *source)
+{
+    for (size_t c = 0; c < source->schema.count; c++) {
+        if (!source->needed[c])
+            source->generated[c] = NULL;
+        source->needed[c] = false;
+    }
+    for (size_t c = 0; c < source->schema.count; c++) {
+        if (source->generated[c])
+            expression_mark_columns(source->generated[c], source->needed);
+    }
+}
+
+static bool plan_statements(struct planner *planner, struct pipeline_plan *pipeline,
+                            const PgQuery__ParseResult *tree)
+{
+    struct statement statement = {planner, pipeline, 0};
+    TRY(add_rejects(&statement));
+    for (size_t i = 0; i < tree->n_stmts; i++) {
+        statement.location = sql_text_skip_blanks(&planner->text, tree->stmts[i]->stmt_location);
+        TRY(plan_statement(&statement, tree->stmts[i]->stmt));
+    }
+    for (size_t i = 0; i < pipeline->relation_count; i++) {
+        if (pipeline->relations[i]->generated)
+            settle_generated(pipeline->relations[i]);
+    }
+    pipeline->variables = planner->read_variables;
+    return true;
+}
+
+struct pipeline_plan *plan_pipeline(const struct pipeline_text *text, struct error *error)
+{
+    struct pipeline_plan *pipeline = calloc(1, sizeof *pipeline);
+    if (!pipeline) {
+        error_set(error, ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    struct planner planner = {
+        .arena = &pipeline->arena,
+        .text = sql_text_of(text->name, text->sql),
+        .pipeline = pipeline,
+        .given_variables = text->variables,
+        .error = error,
+    };
+    struct arena syntax = {0};
+    const PgQuery__ParseResult *tree = sql_parse(&planner.text, &syntax, error);
+    bool planned = tree && plan_statements(&planner, pipeline, tree);
+    arena_free(&syntax);
+    if (planned)
+        return pipeline;
+    pipeline_plan_destroy(pipeline);
+    return NULL;
+}
+
+void pipeline_plan_destroy(struct pipeline_plan *pipeline)
+{
+    if (pipeline)
+        arena_free(&pipeline->arena);
+    free(pipeline);
+}
+
+static bool plan_select(struct planner *planner, const PgQuery__ParseResult *tree,
+                        struct query_plan *query)
+{
+    if (tree->n_stmts != 1) {
+        int second = tree->n_stmts ? tree->stmts[1]->stmt_location : 0;
+        planner_fail(planner, sql_text_skip_blanks(&planner->text, second),
+                     "a query must be exactly one statement");
+        return FAIL_HINT(planner->error, "run one SELECT at a time");
+    }
+    const PgQuery__Node *node = tree->stmts[0]->stmt;
+    int location = sql_text_skip_blanks(&planner->text, tree->stmts[0]->stmt_location);
+    if (node->node_case != PG_QUERY__NODE__NODE_SELECT_STMT) {
+        planner_fail(planner, location, "%s is not supported in a query",
+                     name_statement(&planner->text, location).text);
+        return FAIL_HINT(planner->error, "a query is a SELECT");
+    }
+    return (query->plan = bind_select(planner, node, location, query)) &&
+           plan_finish(planner, query->plan) && plan_find_lookup(planner, query);
+}
+
+struct query_plan *plan_query(const struct pipeline_plan *pipeline, const char *sql,
+                              struct error *error)
+{
+    struct query_plan *query = calloc(1, sizeof *query);
+    if (!query) {
+        error_set(error, ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    struct planner planner = {
+        .arena = &query->arena,
+        .text = sql_text_of("query", slice_of(sql)),
+        .pipeline = pipeline,
+        .is_query = true,
+        .now = clock_wall_us() + UNIX_TO_TIMESTAMP_MICROS,
+        .error = error,
+    };
+    struct arena syntax = {0};
+    const PgQuery__ParseResult *tree = sql_parse(&planner.text, &syntax, error);
+    bool planned = tree && plan_select(&planner, tree, query);
+    arena_free(&syntax);
+    if (planned)
+        return query;
+    query_plan_destroy(query);
+    return NULL;
+}
+
+void query_plan_destroy(struct query_plan *query)
+{
+    if (query)
+        arena_free(&query->arena);
+    free(query);
+}
