@@ -67,10 +67,10 @@ static struct expression *bind_cast(struct planner *planner, const struct scope 
         return NULL;
     const char *field = interval_field_of(node->type_name);
     if (field && is_string_literal(value) && is_whole_number(value->constant.bytes)) {
-        char *text = arena_printf(planner->arena, "%.*s %s", SLICE_ARGS(value->constant.bytes),
-                                  field);
-        value = bind_literal(planner, planner_allocated(planner, text), TYPE_UNKNOWN,
-                             value->location);
+        char *text =
+            arena_printf(planner->arena, "%.*s %s", SLICE_ARGS(value->constant.bytes), field);
+        value =
+            bind_literal(planner, planner_allocated(planner, text), TYPE_UNKNOWN, value->location);
         return coerce_implicitly(planner, value, TYPE_INTERVAL);
     }
     struct type type;
@@ -116,8 +116,8 @@ static struct expression *bind_boolean_test(struct planner *planner, const struc
     if (test == PG_QUERY__BOOL_TEST_TYPE__IS_NOT_UNKNOWN)
         return expression_test(planner, EXPRESSION_IS_NOT_NULL, value);
 
-    bool true_for_false = test == PG_QUERY__BOOL_TEST_TYPE__IS_FALSE ||
-                          test == PG_QUERY__BOOL_TEST_TYPE__IS_NOT_TRUE;
+    bool true_for_false =
+        test == PG_QUERY__BOOL_TEST_TYPE__IS_FALSE || test == PG_QUERY__BOOL_TEST_TYPE__IS_NOT_TRUE;
     bool true_for_null = test == PG_QUERY__BOOL_TEST_TYPE__IS_NOT_TRUE ||
                          test == PG_QUERY__BOOL_TEST_TYPE__IS_NOT_FALSE;
     if (true_for_false)
@@ -334,6 +334,7 @@ struct expression *bind_argument(struct planner *planner, const struct scope *sc
         bare->a_const->val_case != PG_QUERY__A__CONST__VAL_SVAL)
         return bind_expression(planner, scope, node);
     int location = bare->a_const->location;
-    return bind_literal(planner, planner_expand(planner, bare->a_const->sval->sval, location, false),
+    return bind_literal(planner,
+                        planner_expand(planner, bare->a_const->sval->sval, location, false),
                         TYPE_PATH, location);
 }

@@ -65,7 +65,8 @@ bool find_output(struct planner *planner, const struct outputs *outputs, size_t 
     *found = NO_COLUMN;
     if (node->node_case == PG_QUERY__NODE__NODE_A_CONST)
         return find_by_number(planner, count, node->a_const, clause, found);
-    bool bare = node->node_case == PG_QUERY__NODE__NODE_COLUMN_REF && node->column_ref->n_fields == 1;
+    bool bare =
+        node->node_case == PG_QUERY__NODE__NODE_COLUMN_REF && node->column_ref->n_fields == 1;
     const char *name = bare ? own_name(node) : NULL;
     for (size_t c = 0; name && c < count; c++) {
         if (strcmp(outputs->schema.columns[c].name, name) != 0)
@@ -132,9 +133,9 @@ static bool bind_count(struct planner *planner, const PgQuery__Node *node, const
     if (!node)
         return true;
     struct scope nothing = {.clause = clause};
-    const struct expression *number = expression_fold(
-        planner,
-        coerce_argument(planner, bind_expression(planner, &nothing, node), TYPE_BIGINT, clause));
+    const struct expression *number =
+        expression_fold(planner, coerce_argument(planner, bind_expression(planner, &nothing, node),
+                                                 TYPE_BIGINT, clause));
     TRY(number);
     if (number->constant.is_null)
         return true;

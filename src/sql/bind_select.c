@@ -226,10 +226,12 @@ static struct plan *bind_union(const struct select *select)
 {
     struct planner *planner = select->planner;
     const PgQuery__SelectStmt *node = select->node;
-    struct plan *left = bind_any((struct select){planner, node->larg, select->location, NULL, true});
+    struct plan *left =
+        bind_any((struct select){planner, node->larg, select->location, NULL, true});
     if (!left)
         return NULL;
-    struct plan *right = bind_any((struct select){planner, node->rarg, select->location, NULL, true});
+    struct plan *right =
+        bind_any((struct select){planner, node->rarg, select->location, NULL, true});
     struct plan *plan = build_union(planner, left, right, select->location);
     return node->all ? plan : bind_distinct(planner, plan);
 }
@@ -257,6 +259,7 @@ struct plan *bind_select(struct planner *planner, const PgQuery__Node *node, int
                          struct query_plan *query)
 {
     assert(node->node_case == PG_QUERY__NODE__NODE_SELECT_STMT);
-    struct plan *plan = bind_any((struct select){planner, node->select_stmt, location, query, false});
+    struct plan *plan =
+        bind_any((struct select){planner, node->select_stmt, location, query, false});
     return plan_check_depth(planner, plan, location) ? plan : NULL;
 }

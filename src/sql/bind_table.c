@@ -95,7 +95,8 @@ static bool bind_table_constraint(struct table *table, const PgQuery__Constraint
         const char *name = node_string(node->keys[i]);
         size_t column = schema_find_column(relation->schema, name);
         if (column == NO_COLUMN) {
-            planner_fail(planner, node->location, "column \"%s\" named in key does not exist", name);
+            planner_fail(planner, node->location, "column \"%s\" named in key does not exist",
+                         name);
             return FAIL_HINT(planner->error, "declare it in this table");
         }
         for (size_t k = 0; k < relation->key_count; k++) {

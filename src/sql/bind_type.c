@@ -6,22 +6,14 @@
 #define ALL_INTERVAL_FIELDS 0x7fff
 
 static const char *const catalog_names[TYPE_COUNT] = {
-    [TYPE_BOOLEAN] = "bool",
-    [TYPE_SMALLINT] = "int2",
-    [TYPE_INTEGER] = "int4",
-    [TYPE_BIGINT] = "int8",
-    [TYPE_REAL] = "float4",
-    [TYPE_DOUBLE] = "float8",
-    [TYPE_NUMERIC] = "numeric",
-    [TYPE_TEXT] = "text",
-    [TYPE_VARCHAR] = "varchar",
-    [TYPE_BYTEA] = "bytea",
-    [TYPE_UUID] = "uuid",
-    [TYPE_DATE] = "date",
-    [TYPE_TIMESTAMP] = "timestamp",
-    [TYPE_TIMESTAMPTZ] = "timestamptz",
-    [TYPE_INTERVAL] = "interval",
-    [TYPE_JSONB] = "jsonb",
+    [TYPE_BOOLEAN] = "bool",        [TYPE_SMALLINT] = "int2",
+    [TYPE_INTEGER] = "int4",        [TYPE_BIGINT] = "int8",
+    [TYPE_REAL] = "float4",         [TYPE_DOUBLE] = "float8",
+    [TYPE_NUMERIC] = "numeric",     [TYPE_TEXT] = "text",
+    [TYPE_VARCHAR] = "varchar",     [TYPE_BYTEA] = "bytea",
+    [TYPE_UUID] = "uuid",           [TYPE_DATE] = "date",
+    [TYPE_TIMESTAMP] = "timestamp", [TYPE_TIMESTAMPTZ] = "timestamptz",
+    [TYPE_INTERVAL] = "interval",   [TYPE_JSONB] = "jsonb",
 };
 
 enum type_id type_by_catalog_name(const char *name)
@@ -89,7 +81,8 @@ static bool bind_numeric(struct planner *planner, const PgQuery__TypeName *name,
         scale > precision) {
         planner_fail(planner, name->location,
                      "numeric with this precision and scale is not supported");
-        return FAIL_HINT(planner->error, "a numeric has 1 to 38 digits, and a scale from 0 to that");
+        return FAIL_HINT(planner->error,
+                         "a numeric has 1 to 38 digits, and a scale from 0 to that");
     }
     *type = (struct type){TYPE_NUMERIC, precision, (int16_t)scale, true};
     return true;

@@ -155,8 +155,9 @@ struct plan *build_project(struct planner *planner, struct plan *input, struct o
             return NULL;
     }
     if (!merges)
-        return make_node(
-            planner, (struct plan){PLAN_PROJECT, outputs.schema, .projections = expressions}, input);
+        return make_node(planner,
+                         (struct plan){PLAN_PROJECT, outputs.schema, .projections = expressions},
+                         input);
     input->schema = outputs.schema;
     *(input->kind == PLAN_PROJECT ? &input->projections : &input->aggregate.outputs) = expressions;
     return input;

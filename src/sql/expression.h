@@ -125,11 +125,6 @@ static inline bool expression_is_null(const struct expression *expression)
     return expression->kind == EXPRESSION_CONSTANT && expression->constant.is_null;
 }
 
-static inline bool type_is_integer(enum type_id id)
-{
-    return id == TYPE_SMALLINT || id == TYPE_INTEGER || id == TYPE_BIGINT;
-}
-
 static inline bool type_is_string(enum type_id id)
 {
     return id == TYPE_TEXT || id == TYPE_VARCHAR;

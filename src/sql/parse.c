@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "sql/nesting.h"
 #include "sql/plan.h"
+#include "value/text.h"
 
 #include <pg_query.h>
 #include <signal.h>
@@ -31,11 +32,6 @@ struct sql_text sql_text_of(const char *name, struct slice sql)
     return (struct sql_text){.name = name, .sql = sql};
 }
 
-static bool starts_character(char byte)
-{
-    return (byte & 0xc0) != 0x80;
-}
-
 struct sql_position sql_text_position(struct sql_text *text, int location)
 {
     size_t offset = MIN((size_t)MAX(location, 0), text->sql.size);
@@ -45,7 +41,7 @@ struct sql_position sql_text_position(struct sql_text *text, int location)
     for (; at.offset < offset; at.offset++) {
         char byte = text->sql.data[at.offset];
         at.line += byte == '\n';
-        at.column = byte == '\n' ? 1 : at.column + starts_character(byte);
+        at.column = byte == '\n' ? 1 : at.column + !text_is_continuation(byte);
     }
     return text->last = at;
 }
@@ -114,7 +110,7 @@ static int location_of_cursor(const char *sql, int cursor)
 {
     int location = 0;
     for (; sql[location]; location++) {
-        if (starts_character(sql[location]) && --cursor <= 0)
+        if (!text_is_continuation(sql[location]) && --cursor <= 0)
             break;
     }
     return location;
@@ -250,7 +246,7 @@ static const ProtobufCMessage *first_child(const ProtobufCMessage *message,
     if (field->type != PROTOBUF_C_TYPE_MESSAGE)
         return NULL;
     if (field->label == PROTOBUF_C_LABEL_REPEATED)
-        return *(const size_t *)quantifier ? **(ProtobufCMessage **const *)member : NULL;
+        return *(const size_t *)quantifier ? **(ProtobufCMessage * *const *)member : NULL;
     if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && load_u32(quantifier) != field->id)
         return NULL;
     return *(ProtobufCMessage *const *)member;

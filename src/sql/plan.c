@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "sql/bind.h"
 #include "value/datetime.h"
+#include "value/text.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 /* One statement of a pipeline that is being planned. */
@@ -22,8 +22,8 @@ struct statement_name {
 
 static struct statement_name name_statement(const struct sql_text *text, int location)
 {
-    static const char *const continued[] = {"CREATE", "ALTER",        "DROP",    "OR",     "REPLACE",
-                                            "UNIQUE", "MATERIALIZED", "REFRESH", "FOREIGN"};
+    static const char *const continued[] = {
+        "CREATE", "ALTER", "DROP", "OR", "REPLACE", "UNIQUE", "MATERIALIZED", "REFRESH", "FOREIGN"};
     struct statement_name name = {""};
     size_t size = 0;
     for (bool more = true; more && size + 2 < sizeof name.text;) {
@@ -31,8 +31,8 @@ static struct statement_name name_statement(const struct sql_text *text, int loc
             name.text[size++] = ' ';
         const char *word = name.text + size;
         while ((size_t)location < text->sql.size && size + 1 < sizeof name.text &&
-               isalpha((unsigned char)text->sql.data[location]))
-            name.text[size++] = (char)toupper((unsigned char)text->sql.data[location++]);
+               ascii_is_letter(text->sql.data[location]))
+            name.text[size++] = (char)ascii_upper(text->sql.data[location++]);
         location = sql_text_skip_blanks(text, location);
         more = false;
         for (size_t i = 0; i < COUNT_OF(continued); i++)

@@ -1,13 +1,14 @@
 #include "sql/planner.h"
 
-#include <ctype.h>
+#include "base/edit_distance.h"
+#include "value/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_NODES 1000000
 #define MAX_PLAN_BYTES (512 * MIB)
-#define MAX_NAME_BYTES 63
 
 void *planner_fail(struct planner *planner, int location, const char *format, ...)
 {
@@ -85,10 +86,11 @@ bool planner_spend(struct planner *planner, size_t nodes, int location)
 /* The NAME of a ${NAME} at the start of the text; empty if there is none. */
 static struct slice variable_at(const char *text)
 {
-    if (text[0] != '$' || text[1] != '{' || isdigit((unsigned char)text[2]))
+    if (text[0] != '$' || text[1] != '{' || ascii_is_digit(text[2]))
         return (struct slice){0};
     struct slice name = {text + 2, 0};
-    while (isalnum((unsigned char)name.data[name.size]) || name.data[name.size] == '_')
+    while (ascii_is_letter(name.data[name.size]) || ascii_is_digit(name.data[name.size]) ||
+           name.data[name.size] == '_')
         name.size++;
     return name.data[name.size] == '}' ? name : (struct slice){0};
 }
@@ -158,25 +160,6 @@ char *planner_expand(struct planner *planner, const char *string, int location, 
         expanded = planner_allocated(planner, arena_copy(planner->arena, buffer_slice(&out)));
     buffer_free(&out);
     return expanded;
-}
-
-/* Levenshtein's distance, ignoring case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t b_size = strnlen(b, MAX_NAME_BYTES);
-    size_t row[MAX_NAME_BYTES + 1];
-    for (size_t j = 0; j < COUNT_OF(row); j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= b_size; j++) {
-            bool differ = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
-            size_t replaced = diagonal + differ;
-            diagonal = row[j];
-            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[b_size];
 }
 
 void suggestion_consider(struct suggestion *suggestion, const char *name)
