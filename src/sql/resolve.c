@@ -5,8 +5,8 @@
 #define MAX_FORMS 96
 
 const struct function *const scalar_function_tables[] = {
-    math_functions,       text_functions, pattern_functions, jsonb_functions, time_functions,
-    formatting_functions, NULL,
+    arithmetic_functions, math_functions,  text_functions, quoting_functions,    encoding_functions,
+    pattern_functions,    jsonb_functions, time_functions, formatting_functions, NULL,
 };
 
 /* The forms that a call may still mean. */
