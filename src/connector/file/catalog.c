@@ -264,7 +264,9 @@ struct input *catalog_find(const struct catalog *catalog, const char *name)
 static void take_notices(struct catalog *catalog)
 {
     struct notice notice;
-    for (size_t i = 0; i < NOTICES_PER_UPDATE && watch_next(catalog->request.watch, &notice); i++) {
+    for (size_t i = 0; i < NOTICES_PER_UPDATE; i++) {
+        if (!watch_next(catalog->request.watch, &notice))
+            return;
         if (notice.kind != NOTICE_UNKNOWN && !glob_could_match(&catalog->glob, notice.name))
             continue;
         struct input *input = NULL;
@@ -275,6 +277,7 @@ static void take_notices(struct catalog *catalog)
         else
             catalog->has_news = true;
     }
+    catalog->has_news = true; /* a listing stands in for the notices that are left */
 }
 
 bool catalog_update(struct catalog *catalog, struct error *error)

@@ -1,6 +1,5 @@
 #include "connector/file/input.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -59,30 +58,22 @@ void input_drop_dialect(struct input *input)
     input->dialect_serial = 0;
 }
 
-static bool refuse_long_start(const struct input *input, struct error *error)
-{
-    error_set(error, ERROR_DATA, "%s:1: the first record is longer than %zu MiB", input->label,
-              RECORD_MAX_BYTES / MIB);
-    return FAIL_HINT(error, "check that the file is JSON Lines or CSV, with a record on each line");
-}
-
 static bool detect_dialect(struct input *input, const struct record_shape *shape, bool once,
                            struct error *error)
 {
-    for (size_t size = DIALECT_SAMPLE_BYTES;; size = MIN(size * 4, RECORD_MAX_BYTES + MIB)) {
-        struct window start;
-        TRY(content_fetch(input->content, 0, size, &start.bytes, error));
-        TRY(input_check_ending(input, !once, error));
-        bool is_all = start.bytes.size == content_end(input->content);
-        if (content_ending(input->content) == CONTENT_CUT || !start.bytes.size)
-            return true;
-        start.is_last = once && is_all && input_is_whole(input);
-        TRY(dialect_detect(shape, input->label, start, &input->dialect, &input->preamble, error));
-        if (input->dialect || start.bytes.size < size)
-            return true;
-        if (size > RECORD_MAX_BYTES)
-            return refuse_long_start(input, error);
-    }
+    struct window start;
+    TRY(content_fetch(input->content, 0, DIALECT_SAMPLE_BYTES, &start.bytes, error));
+    TRY(input_check_ending(input, !once, error));
+    if (content_ending(input->content) == CONTENT_CUT || !start.bytes.size)
+        return true;
+    bool is_all = start.bytes.size == content_end(input->content);
+    start.is_last = once && is_all && input_is_whole(input);
+    TRY(dialect_detect(shape, input->label, start, &input->dialect, &input->preamble, error));
+    if (input->dialect || start.bytes.size < DIALECT_SAMPLE_BYTES)
+        return true;
+    error_set(error, ERROR_DATA, "%s: no record starts within the first %zu MiB", input->label,
+              DIALECT_SAMPLE_BYTES / MIB);
+    return FAIL_HINT(error, "check that the file is JSON Lines or CSV, and set the option format");
 }
 
 /* Whether a line has more than spaces and separators, in any encoding. */

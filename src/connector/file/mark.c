@@ -8,7 +8,7 @@ _Static_assert(FIRST_RUNG_BYTES << (MARK_RUNGS - 1) == MARK_HASHED_BYTES, "the r
 /* How far an edit may have moved the tail. */
 #define SHIFT_BYTES (2 * KIB)
 /* A shorter tail could turn up in another file by chance. */
-#define TELLING_TAIL_BYTES 32
+#define TELLING_TAIL_BYTES 256
 
 static size_t rungs_within(uint64_t size)
 {
