@@ -54,3 +54,11 @@ void buffer_free(struct buffer *buffer)
     free(buffer->data);
     *buffer = (struct buffer){0};
 }
+
+const char *reader_string(struct reader *reader, struct arena *arena)
+{
+    const char *string = arena_copy(arena, reader_sized(reader));
+    if (!string)
+        reader_fail(reader);
+    return string ? string : "";
+}

@@ -2,6 +2,7 @@
  * `failed` once. A zeroed buffer is empty and ready. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/error.h"
 
 #define VARINT_MAX_BYTES ((size_t)10)
@@ -53,6 +54,15 @@ static inline void buffer_put_string(struct buffer *buffer, const char *string)
 static inline void buffer_put_u64(struct buffer *buffer, uint64_t word)
 {
     buffer_append(buffer, &word, sizeof word);
+}
+
+/* A buffer also serves as a growing array of one type. */
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+
+static inline void buffer_put_pointer(struct buffer *buffer, const void *pointer)
+{
+    buffer_append(buffer, &pointer, sizeof pointer);
 }
 
 /* Seven bits a byte, lowest first. Returns the end. */
@@ -186,6 +196,9 @@ static inline struct slice reader_sized(struct reader *reader)
 {
     return reader_slice(reader, reader_varint(reader));
 }
+
+/* A sized string as a copy that ends in a zero byte. The reader fails if memory runs out. */
+const char *reader_string(struct reader *reader, struct arena *arena);
 
 /* The number of items that follow. Each takes a byte at least, which bounds what damage can ask. */
 static inline size_t reader_count(struct reader *reader)

@@ -21,6 +21,12 @@ int64_t clock_wall_us(void)
     return read_us(CLOCK_REALTIME);
 }
 
+void clock_sleep_ms(int64_t duration_ms)
+{
+    struct timespec duration = {duration_ms / 1000, duration_ms % 1000 * 1000000};
+    (void)nanosleep(&duration, NULL);
+}
+
 bool clock_random(uint64_t *number, struct error *error)
 {
     return getentropy(number, sizeof *number) == 0 || FAIL_SYSTEM(error, "cannot get random bytes");

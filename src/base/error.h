@@ -47,6 +47,8 @@ static inline bool error_failed(void)
 #define FAIL_HINT(error, ...) (error_set_hint(error, __VA_ARGS__), error_failed())
 #define FAIL_AT(error, ...) (error_set_place(error, __VA_ARGS__), error_failed())
 #define FAIL_MEMORY(error) FAIL(error, ERROR_MEMORY, "out of memory")
+/* For a function that returns a pointer. */
+#define FAIL_MEMORY_NULL(error) (error_set(error, ERROR_MEMORY, "out of memory"), NULL)
 
 /* Users' text made fit for a message: cut short, with control characters and bad UTF-8 escaped.
  * Use it as `excerpt_of(text).text` in an argument list. */

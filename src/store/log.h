@@ -1,0 +1,57 @@
+/* An append-only log of checksummed records, kept as segment files in one folder. A position counts
+ * the bytes of all records ever written, and so outlives the segments. */
+#pragma once
+
+#include "base/file.h"
+
+/* A record to be written is a buffer that starts with this many unset bytes. */
+#define LOG_HEADER_BYTES ((size_t)32)
+
+struct log_reader {
+    uint64_t position; /* of the next record */
+    struct slice record; /* the last one read; valid until the next */
+    bool at_end;
+
+    char *folder;
+    uint64_t durable;
+    struct buffer starts; /* the position at which each segment starts */
+    size_t segment;       /* an index into `starts` */
+    struct file file;
+    struct buffer bytes;
+};
+
+/* Reads from a position, or with UINT64_MAX from the oldest record there is. Everything before
+ * `durable` is known to have been synced, so it must be there. After it, a torn tail is the end. */
+MUST_CHECK bool log_reader_open(struct log_reader *reader, const char *folder, uint64_t from,
+                                uint64_t durable, struct error *error);
+MUST_CHECK bool log_reader_next(struct log_reader *reader, struct error *error);
+void log_reader_close(struct log_reader *reader);
+
+/* One thread at a time. */
+struct log_writer {
+    char *folder;
+    size_t segment_bytes;
+    struct file file;
+    uint64_t segment_start;
+    uint64_t end, synced;
+};
+
+/* Cuts off whatever follows `end`, and makes what is before it durable. */
+MUST_CHECK bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
+                                size_t segment_bytes, struct error *error);
+void log_writer_close(struct log_writer *writer);
+
+/* Fills in the record's header and writes it. After any failure, all that was appended since the
+ * last sync counts as unwritten, and goes to a new segment when it is appended again. */
+MUST_CHECK bool log_append(struct log_writer *writer, struct buffer *record, struct error *error);
+MUST_CHECK bool log_sync(struct log_writer *writer, struct error *error);
+
+/* What of a log's past must stay. Records after `keep_from` always do. */
+struct log_retention {
+    uint64_t keep_from;
+    uint64_t end, bytes; /* keep about this many bytes before the end */
+    int64_t since_us;    /* but no segment that was last written before this time */
+};
+
+/* Removes old segments. Safe beside a writer and readers. */
+MUST_CHECK bool log_trim(const char *folder, struct log_retention retention, struct error *error);
