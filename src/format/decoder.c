@@ -11,6 +11,7 @@ struct decoder {
     struct splitter splitter;
     struct arena memory;       /* of the decoder */
     struct arena batch_memory; /* of the last batch */
+    struct zone_cache zones;
 
     struct value **values;        /* by column: BATCH_ROWS of them, or NULL if it is not decoded */
     struct value **batch_columns; /* the copy that the caller may fill in */
@@ -101,8 +102,8 @@ static bool start_decoder(struct decoder *decoder, const struct record_shape *sh
     if (!(own.header.data = arena_copy(&decoder->memory, dialect->header)))
         return FAIL_MEMORY(error);
     TRY(splitter_start(&decoder->splitter, shape, &own, &decoder->memory, error));
-    decoder->group.rules =
-        (struct field_rules){&decoder->splitter.dialect, shape->options, &decoder->batch_memory};
+    decoder->group.rules = (struct field_rules){&decoder->splitter.dialect, shape->options,
+                                                &decoder->batch_memory, &decoder->zones};
     decoder->group_rows = 1;
     TRY(make_columns(decoder, error));
     return make_reader(decoder) || FAIL_MEMORY(error);
@@ -132,6 +133,7 @@ void decoder_destroy(struct decoder *decoder)
     json_reader_destroy(decoder->json_reader);
     arena_free(&decoder->memory);
     arena_free(&decoder->batch_memory);
+    zone_cache_free(&decoder->zones);
     free(decoder);
 }
 

@@ -79,8 +79,8 @@ static bool parse(const struct field_rules *rules, struct type type, struct fiel
                                      error);
     }
     if (spelling_is_date_type(type.id))
-        return spelling_parse_date(type, text_trim_blanks(text), rules->dialect->date_order, value,
-                                   error);
+        return spelling_parse_date(type, text_trim_blanks(text), rules->dialect->date_order,
+                                   rules->zones, value, error);
     return value_parse(type, type_has_bytes(type.id) ? text : text_trim_blanks(text), rules->arena,
                        value, error);
 }

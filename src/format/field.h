@@ -25,6 +25,7 @@ struct field_rules {
     const struct dialect *dialect;
     const struct format_options *options;
     struct arena *arena;
+    struct zone_cache *zones;
 };
 
 /* The text without escapes. It points into the field or the arena. */

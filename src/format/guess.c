@@ -63,8 +63,8 @@ static enum type_id date_kind(struct slice text)
     struct error ignored;
     struct type type = type_of(TYPE_TIMESTAMPTZ);
     if (!spelling_looks_like_date(text, &time) ||
-        (!spelling_parse_date(type, text, DATE_ORDER_DMY, &value, &ignored) &&
-         !spelling_parse_date(type, text, DATE_ORDER_MDY, &value, &ignored)))
+        (!spelling_parse_date(type, text, DATE_ORDER_DMY, NULL, &value, &ignored) &&
+         !spelling_parse_date(type, text, DATE_ORDER_MDY, NULL, &value, &ignored)))
         return TYPE_TEXT;
     if (time.size == 0)
         return TYPE_DATE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/choices.h"
+#include "value/zone.h"
 
 /* Anything longer is taken only as PostgreSQL spells it. */
 #define SPELLING_MAX_BYTES ((size_t)96)
@@ -49,4 +50,5 @@ bool spelling_looks_like_date(struct slice text, struct slice *time);
 
 /* A time with an offset becomes UTC, for a timestamp without a zone too. */
 MUST_CHECK bool spelling_parse_date(struct type type, struct slice text, enum date_order order,
-                                    struct value *value, struct error *error);
+                                    struct zone_cache *zones, struct value *value,
+                                    struct error *error);

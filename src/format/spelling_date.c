@@ -138,13 +138,13 @@ static bool starts_like_iso(struct slice text)
 }
 
 bool spelling_parse_date(struct type type, struct slice text, enum date_order order,
-                         struct value *value, struct error *error)
+                         struct zone_cache *zones, struct value *value, struct error *error)
 {
     if (type.id == TYPE_TIMESTAMP)
         type.id = TYPE_TIMESTAMPTZ;
     struct written_date date;
     if (starts_like_iso(text) || !split_date(text, &date))
-        return datetime_parse(type, text, value, error);
+        return datetime_parse_cached(type, text, zones, value, error);
 
     struct civil_date civil;
     enum date_order evident = evident_order(&date);
@@ -157,5 +157,5 @@ bool spelling_parse_date(struct type type, struct slice text, enum date_order or
     char iso[sizeof "yyyy-mm-dd" + SPELLING_MAX_BYTES];
     int size = snprintf(iso, sizeof iso, "%04d-%02d-%02d%.*s", civil.year, civil.month, civil.day,
                         SLICE_ARGS(date.time));
-    return datetime_parse(type, (struct slice){iso, (size_t)size}, value, error);
+    return datetime_parse_cached(type, (struct slice){iso, (size_t)size}, zones, value, error);
 }

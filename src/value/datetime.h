@@ -14,7 +14,8 @@ void datetime_format_json(enum type_id type, const struct value *value, struct b
 MUST_CHECK bool datetime_cast(enum type_id from, struct type to, const struct value *value,
                               struct value *result, struct error *error);
 
-/* datetime_parse for many rows: a zone that the text names is read from its file only once. */
+/* datetime_parse for many rows: a zone that the text names is read from its file only once.
+ * The cache may be NULL. */
 MUST_CHECK bool datetime_parse_cached(struct type type, struct slice text, struct zone_cache *zones,
                                       struct value *result, struct error *error);
 

@@ -131,6 +131,7 @@ static bool read_year_with_comma(struct reading *reading, const struct template_
 {
     struct reader *text = &reading->text;
     int128 thousands;
+    scan_while(text, ascii_is_space);
     bool has_comma = scan_signed(text, &thousands) && scan_byte(text, ',');
     struct reader digits = reader_of((struct slice){text->next, MIN(reader_left(text), 3)});
     if (!has_comma || !ascii_is_digit(scan_peek(&digits)))
