@@ -100,12 +100,23 @@ void arena_reset(struct arena *arena)
     *arena = (struct arena){.spare = arena->spare};
 }
 
-void arena_free(struct arena *arena)
+static void free_spare(struct arena *arena)
 {
-    arena_reset(arena);
     while (arena->spare) {
         struct arena_block *block = arena->spare;
         arena->spare = block->next;
         free(block);
     }
+}
+
+void arena_trim(struct arena *arena)
+{
+    free_spare(arena);
+    arena_reset(arena);
+}
+
+void arena_free(struct arena *arena)
+{
+    arena_reset(arena);
+    free_spare(arena);
 }

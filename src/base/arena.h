@@ -36,4 +36,6 @@ MUST_CHECK void *arena_extend(struct arena *arena, void *items, size_t count, si
 
 /* Frees every allocation, and keeps the memory for the next ones. */
 void arena_reset(struct arena *arena);
+/* The same, but keeps only as much as was in use. */
+void arena_trim(struct arena *arena);
 void arena_free(struct arena *arena);

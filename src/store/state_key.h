@@ -33,6 +33,11 @@ static inline struct state_key state_key_of(uint32_t space, struct slice bytes)
 /* The value of a key that has none. An empty value has a pointer. */
 #define NO_VALUE ((struct slice){NULL, 0})
 
+static inline bool same_value(struct slice a, struct slice b)
+{
+    return !a.data == !b.data && a.size == b.size && same_bytes(a.data, b.data, a.size);
+}
+
 /* On disk a key is its shard (1 byte), its space (4 bytes, highest first), and its own bytes. */
 #define DISK_PREFIX_BYTES ((size_t)5)
 

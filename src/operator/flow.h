@@ -1,0 +1,39 @@
+/* How batches travel: from an outlet, through stateless nodes, into the inboxes of stages. */
+#pragma once
+
+#include "operator/held.h"
+#include "operator/lane.h"
+#include "operator/transform.h"
+
+/* Where rows come out. Every node in its list gets them all. */
+struct outlet {
+    struct node *first;
+};
+
+struct node {
+    struct node *next; /* in its outlet's list */
+    struct stage *stage; /* takes the rows in; else they go to the output */
+
+    struct transform **transforms; /* by lane; NULL passes the rows on as they are */
+    struct outlet *output;
+    const char *view;         /* the one that it computes, for errors; NULL in a source */
+    struct held_errors *held; /* of that view */
+};
+
+struct flow_fault {
+    const struct node *node;
+    const char *message;
+    size_t row; /* of the batch that entered the outlet */
+    int weight;
+};
+
+/* Runs the transforms on a batch, and leaves the rows that failed in the lane's `faults`. Nothing
+ * reaches a stage yet, so the caller may still trace another batch instead. */
+MUST_CHECK bool flow_trace(const struct outlet *outlet, struct lane *lane,
+                           const struct batch *batch, struct error *error);
+/* Hands the traced rows to their stages. */
+MUST_CHECK bool flow_deliver(struct lane *lane, struct error *error);
+
+/* Both, with each error held by the view in which it came up. */
+MUST_CHECK bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batch *batch,
+                          struct error *error);

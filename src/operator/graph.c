@@ -1,0 +1,268 @@
+#include "operator/graph.h"
+
+#include "operator/aggregate.h"
+#include "operator/materialize.h"
+
+#include <stdlib.h>
+
+struct graph {
+    struct arena arena;
+    struct lane *lanes;
+    size_t lane_count;
+    struct outlet *entrances, *outputs; /* by relation */
+    struct buffer stages;               /* each after those that feed it */
+    struct buffer transforms;
+    struct buffer one_row_outlets; /* of new views, until they have had their row */
+};
+
+/* Building one relation. */
+struct builder {
+    struct graph *graph;
+    const struct relation *relation;
+    const struct graph_relation *given;
+    uint32_t next_space;
+    struct error *error;
+};
+
+static uint32_t spaces_in(const struct plan *plan)
+{
+    uint32_t count = plan->kind == PLAN_AGGREGATE ? 1 + aggregate_extra_spaces(plan) : 0;
+    for (size_t i = 0; i < plan->input_count; i++)
+        count += spaces_in(plan->inputs[i]);
+    return count;
+}
+
+uint32_t graph_space_count(const struct relation *relation)
+{
+    return HELD_SPACE + 1 + (relation->plan ? spaces_in(relation->plan) : 0);
+}
+
+static struct node *add_node(struct builder *builder, struct outlet *input)
+{
+    struct node *node = ARENA_NEW(&builder->graph->arena, struct node, 1);
+    if (!node)
+        return FAIL_MEMORY_NULL(builder->error);
+    struct node **link = &input->first;
+    while (*link)
+        link = &(*link)->next;
+    return *link = node;
+}
+
+static bool connect(struct builder *builder, struct outlet *input, struct outlet *output)
+{
+    struct node *node = add_node(builder, input);
+    TRY(node);
+    node->output = output;
+    return true;
+}
+
+/* Keeps a stage, which comes after all that were kept before, and feeds it from an outlet. */
+static bool add_stage(struct builder *builder, struct outlet *input, struct stage *stage)
+{
+    TRY(stage);
+    buffer_put_pointer(&builder->graph->stages, stage);
+    if (!buffer_check(&builder->graph->stages, builder->error)) {
+        stage_destroy(stage);
+        return false;
+    }
+    struct node *node = add_node(builder, input);
+    TRY(node);
+    node->stage = stage;
+    return true;
+}
+
+/* A NULL plan stands for the source's generated columns. */
+static bool add_transform(struct builder *builder, const struct plan *plan, struct outlet *input,
+                          struct outlet *output)
+{
+    struct graph *graph = builder->graph;
+    struct node *node = add_node(builder, input);
+    TRY(node);
+    node->output = output;
+    node->view = plan ? builder->relation->name : NULL;
+    node->held = builder->given->held;
+    node->transforms = ARENA_NEW(&graph->arena, struct transform *, graph->lane_count);
+    if (!node->transforms ||
+        !buffer_reserve(&graph->transforms, graph->lane_count * sizeof(struct transform *)))
+        return FAIL_MEMORY(builder->error);
+    for (size_t lane = 0; lane < graph->lane_count; lane++) {
+        node->transforms[lane] = plan ? transform_create(plan, builder->error)
+                                      : transform_create_generator(builder->relation, builder->error);
+        TRY(node->transforms[lane]);
+        buffer_put_pointer(&graph->transforms, node->transforms[lane]);
+    }
+    return true;
+}
+
+static struct outlet *new_outlet(struct builder *builder)
+{
+    struct outlet *outlet = ARENA_NEW(&builder->graph->arena, struct outlet, 1);
+    return outlet ? outlet : FAIL_MEMORY_NULL(builder->error);
+}
+
+/* The configuration of the stage that fills the relation's own table. */
+static struct stage_config table_stage(const struct builder *builder, struct outlet *output)
+{
+    return (struct stage_config){
+        .layout = builder->given->table->layout,
+        .space = builder->given->first_space + ROWS_SPACE,
+        .lane_count = builder->graph->lane_count,
+        .table = builder->given->table,
+        .output = output,
+        .held = builder->given->held,
+    };
+}
+
+static bool add_aggregate(struct builder *builder, const struct plan *plan, struct outlet *input,
+                          struct outlet *output)
+{
+    struct stage_config config = table_stage(builder, output);
+    uint32_t first_space = builder->next_space;
+    builder->next_space += 1 + aggregate_extra_spaces(plan);
+    if (plan != builder->relation->plan) {
+        struct layout *layout = ARENA_NEW(&builder->graph->arena, struct layout, 1);
+        TRY(layout ? layout_of_plan(plan, &builder->graph->arena, layout, builder->error)
+                   : FAIL_MEMORY(builder->error));
+        config.layout = layout;
+        config.space = first_space;
+        config.table = NULL;
+    }
+    struct stage *stage = aggregate_create(plan, &config, first_space + 1, builder->error);
+    return add_stage(builder, input, stage) &&
+           (!builder->given->is_new || aggregate_prime(stage, builder->error));
+}
+
+/* Makes a plan's rows come out of an outlet. */
+static bool build(struct builder *builder, const struct plan *plan, struct outlet *output)
+{
+    struct graph *graph = builder->graph;
+    if (plan->kind == PLAN_SCAN)
+        return connect(builder, &graph->outputs[plan->relation->index], output);
+    if (plan->kind == PLAN_ONE_ROW) {
+        if (builder->given->is_new)
+            buffer_put_pointer(&graph->one_row_outlets, output);
+        return buffer_check(&graph->one_row_outlets, builder->error);
+    }
+    struct outlet *input = plan->kind == PLAN_UNION ? output : new_outlet(builder);
+    TRY(input);
+    for (size_t i = 0; i < plan->input_count; i++)
+        TRY(build(builder, plan->inputs[i], input));
+    if (plan->kind == PLAN_AGGREGATE)
+        return add_aggregate(builder, plan, input, output);
+    return plan->kind == PLAN_UNION || add_transform(builder, plan, input, output);
+}
+
+static bool add_table(struct builder *builder, struct outlet *input)
+{
+    struct outlet *output = &builder->graph->outputs[builder->relation->index];
+    struct stage_config config = table_stage(builder, input == output ? NULL : output);
+    return add_stage(builder, input, materialize_create(&config, builder->error));
+}
+
+static bool build_view(struct builder *builder)
+{
+    const struct plan *plan = builder->relation->plan;
+    struct outlet *output = &builder->graph->outputs[builder->relation->index];
+    if (plan->kind == PLAN_AGGREGATE)
+        return build(builder, plan, output);
+    /* Rows that never change go straight on to their readers, as well as to the table. */
+    struct outlet *rows = plan->changing ? new_outlet(builder) : output;
+    return rows && build(builder, plan, rows) && add_table(builder, rows);
+}
+
+static bool build_source(struct builder *builder)
+{
+    struct outlet *entrance = &builder->graph->entrances[builder->relation->index];
+    struct outlet *rows = &builder->graph->outputs[builder->relation->index];
+    if (builder->given->table)
+        TRY((rows = new_outlet(builder)) && add_table(builder, rows));
+    return builder->relation->generated ? add_transform(builder, NULL, entrance, rows)
+                                        : connect(builder, entrance, rows);
+}
+
+struct graph *graph_create(const struct pipeline_plan *pipeline,
+                           const struct graph_relation *relations, size_t lane_count,
+                           struct error *error)
+{
+    struct graph *graph = calloc(1, sizeof *graph);
+    if (!graph)
+        return FAIL_MEMORY_NULL(error);
+    graph->lane_count = lane_count;
+    graph->entrances = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
+    graph->outputs = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
+    bool ok = ((graph->entrances && graph->outputs) || FAIL_MEMORY(error)) &&
+              (graph->lanes = lanes_create(lane_count, error));
+    for (size_t i = 0; ok && i < pipeline->relation_count; i++) {
+        struct builder builder = {graph, pipeline->relations[i], &relations[i],
+                                  relations[i].first_space + HELD_SPACE + 1, error};
+        if (builder.relation->kind == RELATION_SOURCE)
+            ok = build_source(&builder);
+        else if (builder.relation->kind == RELATION_MATERIALIZED_VIEW)
+            ok = build_view(&builder);
+    }
+    if (!ok)
+        graph_destroy(graph);
+    return ok ? graph : NULL;
+}
+
+static struct stage *stage_at(const struct graph *graph, size_t index)
+{
+    return index < BUFFER_COUNT(&graph->stages, struct stage *)
+               ? BUFFER_ITEMS(&graph->stages, struct stage *)[index]
+               : NULL;
+}
+
+void graph_destroy(struct graph *graph)
+{
+    if (!graph)
+        return;
+    for (size_t i = 0; stage_at(graph, i); i++)
+        stage_destroy(stage_at(graph, i));
+    for (size_t i = 0; i < BUFFER_COUNT(&graph->transforms, struct transform *); i++)
+        transform_destroy(BUFFER_ITEMS(&graph->transforms, struct transform *)[i]);
+    buffer_free(&graph->stages);
+    buffer_free(&graph->transforms);
+    buffer_free(&graph->one_row_outlets);
+    lanes_destroy(graph->lanes, graph->lane_count);
+    arena_free(&graph->arena);
+    free(graph);
+}
+
+struct lane *graph_lane(struct graph *graph, size_t lane)
+{
+    return &graph->lanes[lane];
+}
+
+const struct outlet *graph_entrance(const struct graph *graph, const struct relation *source)
+{
+    return &graph->entrances[source->index];
+}
+
+size_t graph_lane_bytes(const struct graph *graph, size_t lane)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; stage_at(graph, i); i++)
+        bytes += stage_inbox_bytes(stage_at(graph, i), lane);
+    return bytes;
+}
+
+void graph_discard(struct graph *graph, size_t lane)
+{
+    for (size_t i = 0; stage_at(graph, i); i++)
+        stage_discard(stage_at(graph, i), lane);
+}
+
+bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, struct error *error)
+{
+    struct batch one_row = {.selected = selection_first(1)};
+    for (size_t i = 0; i < BUFFER_COUNT(&graph->one_row_outlets, struct outlet *); i++)
+        TRY(flow_push(BUFFER_ITEMS(&graph->one_row_outlets, struct outlet *)[i], graph->lanes,
+                      &one_row, error));
+    buffer_free(&graph->one_row_outlets);
+
+    for (size_t i = 0; stage_at(graph, i); i++)
+        TRY(stage_run(stage_at(graph, i), store, pool, graph->lanes, error));
+    for (size_t lane = 0; lane < graph->lane_count; lane++)
+        TRY(held_apply(&graph->lanes[lane].held_notes, store_shard(store, 0), error));
+    return true;
+}

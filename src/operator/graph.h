@@ -1,0 +1,40 @@
+/* A pipeline's plans as running operators. */
+#pragma once
+
+#include "operator/stage.h"
+
+/* A relation owns a range of spaces: its rows, its held errors, and then its operators' state in
+ * the order in which its plan is walked. That order is part of the stored format. */
+#define ROWS_SPACE 0
+#define HELD_SPACE 1
+uint32_t graph_space_count(const struct relation *relation);
+
+/* What the graph is given for each relation that is no plain view. */
+struct graph_relation {
+    uint32_t first_space;
+    struct table *table; /* NULL if it is not stored */
+    struct held_errors *held;
+    bool is_new; /* it has no state yet */
+};
+
+struct graph;
+
+/* The plan and all that the relations point to must outlive the graph. The first graph_settle
+ * computes the rows that new views have before any input. */
+MUST_CHECK struct graph *graph_create(const struct pipeline_plan *pipeline,
+                                      const struct graph_relation *relations, size_t lane_count,
+                                      struct error *error);
+void graph_destroy(struct graph *graph);
+
+struct lane *graph_lane(struct graph *graph, size_t lane);
+/* Where a source's rows go in. */
+const struct outlet *graph_entrance(const struct graph *graph, const struct relation *source);
+
+/* The memory that a lane has filled in this step. */
+size_t graph_lane_bytes(const struct graph *graph, size_t lane);
+/* Forgets the rows that a lane has delivered in this step. */
+void graph_discard(struct graph *graph, size_t lane);
+
+/* Runs every stage on what it was delivered, until nothing is in flight. */
+MUST_CHECK bool graph_settle(struct graph *graph, struct store *store, struct pool *pool,
+                             struct error *error);

@@ -1,0 +1,52 @@
+#include "operator/held.h"
+
+#include "operator/ordered_set.h"
+
+struct note {
+    struct held_errors *held;
+    size_t size; /* of the message, which follows */
+    int weight;
+    bool with_key;
+};
+
+void held_note(struct buffer *notes, struct held_errors *held, struct slice message, int weight,
+               bool with_key)
+{
+    struct note note = {held, MIN(message.size, HELD_MESSAGE_BYTES - 1), weight, with_key};
+    while (note.size < message.size && note.size && (message.data[note.size] & 0xc0) == 0x80)
+        note.size--;
+    buffer_append(notes, &note, sizeof note);
+    buffer_append(notes, message.data, note.size);
+}
+
+static bool apply_note(const struct note *note, struct slice message, const struct ordered_set *set,
+                       struct error *error)
+{
+    struct held_errors *held = note->held;
+    struct slice example;
+    TRY(ordered_set_add(set, message, note->weight, error) &&
+        ordered_set_end(set, SET_FIRST, &example, error));
+    held->count += note->weight;
+    held->with_key += note->with_key ? note->weight : 0;
+    size_t size = MIN(example.size, HELD_MESSAGE_BYTES - 1);
+    copy_bytes(held->example, example.data, size);
+    held->example[size] = '\0';
+    return true;
+}
+
+bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
+{
+    struct arena arena = {0};
+    struct reader reader = reader_of(buffer_slice(notes));
+    bool ok = buffer_check(notes, error);
+    while (ok && reader_left(&reader)) {
+        struct note note;
+        memcpy(&note, reader_slice(&reader, sizeof note).data, sizeof note);
+        struct ordered_set set = {shard, note.held->space, slice_of(""), &arena};
+        ok = apply_note(&note, reader_slice(&reader, note.size), &set, error);
+        arena_reset(&arena);
+    }
+    arena_free(&arena);
+    buffer_free(notes);
+    return ok;
+}

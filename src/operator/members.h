@@ -1,0 +1,28 @@
+/* For the aggregate calls that must remember each of a group's values: those with DISTINCT, and
+ * min and max over rows that can be retracted. The values live in a space of their own, in the
+ * group's shard, so a big group is never read or written whole. */
+#pragma once
+
+#include "operator/accumulator.h"
+#include "operator/stage.h"
+
+/* What a lane has seen of one call in one group: each different value, with its net weight. */
+struct member_list {
+    struct item *first;
+};
+
+MUST_CHECK bool members_note(struct member_list *list, struct type type, const struct value *value,
+                             int weight, struct inbox *inbox, struct buffer *scratch);
+
+struct members {
+    const struct accumulator *accumulator;
+    bool can_retract;
+    struct shard *shard;
+    uint32_t space;
+    struct slice group; /* its key */
+    struct lane *lane;
+};
+
+/* Stores the list's values, and brings the accumulator's state up to date with them. */
+MUST_CHECK bool members_apply(const struct members *members, const struct member_list *list,
+                              void *state, struct error *error);

@@ -1,0 +1,84 @@
+/* A stage is an operator with state. In each step it first takes rows into an inbox for each lane,
+ * sorted by shard. Then it runs on each shard, changes that shard's keys, and emits what changed. */
+#pragma once
+
+#include "operator/flow.h"
+#include "store/store.h"
+#include "table/table.h"
+
+/* A stage runs on this many keys at a time. Each can emit two rows. */
+#define STAGE_CHUNK_KEYS (BATCH_ROWS / 4)
+
+struct inbox {
+    _Alignas(64) struct arena arena;
+    struct key_map map; /* for a stage that combines rows as they come */
+    size_t count;
+    struct buffer by_shard[SHARD_COUNT]; /* of item pointers, in order of arrival */
+};
+
+static inline void inbox_add(struct inbox *inbox, size_t shard, struct item *item)
+{
+    buffer_put_pointer(&inbox->by_shard[shard], item);
+    inbox->count++;
+}
+
+/* Some of a shard's keys, all different and all loaded. The items of each key are linked by `next`,
+ * in order of arrival. */
+struct chunk {
+    struct shard *shard;
+    struct item **items;
+    const struct state_key *keys;
+    size_t count;
+};
+
+struct stage_type {
+    bool (*accept)(struct stage *stage, struct lane *lane, const struct batch *batch,
+                   struct error *error);
+    /* The lane's `work` arena is empty at each call. */
+    bool (*run)(struct stage *stage, struct lane *lane, const struct chunk *chunk,
+                struct error *error);
+    void (*destroy)(struct stage *stage); /* may be NULL */
+    bool reads_no_state; /* then a chunk is just items, in order of arrival, without keys */
+};
+
+struct stage_config {
+    const struct layout *layout; /* of the rows that it keeps */
+    uint32_t space;              /* where it keeps them */
+    size_t lane_count;
+    struct table *table;      /* or NULL, if they are no table's */
+    struct outlet *output;    /* or NULL */
+    struct held_errors *held; /* or NULL */
+};
+
+struct stage {
+    const struct stage_type *type;
+    struct stage_config config;
+    struct inbox *inboxes; /* by lane */
+};
+
+/* Gives `size` zeroed bytes that start with a stage. */
+MUST_CHECK void *stage_create(const struct stage_type *type, size_t size,
+                              const struct stage_config *config, struct error *error);
+void stage_destroy(struct stage *stage);
+
+/* The memory that a lane's inbox has filled. */
+size_t stage_inbox_bytes(const struct stage *stage, size_t lane);
+void stage_discard(struct stage *stage, size_t lane);
+
+/* Runs the stage on all that it has taken in. The pool's workers use the lanes. */
+MUST_CHECK bool stage_run(struct stage *stage, struct store *store, struct pool *pool,
+                          struct lane *lanes, struct error *error);
+
+/* Collects a chunk's changes for the stage's table and output. Zero all but the first two. */
+struct emitter {
+    struct stage *stage;
+    struct lane *lane;
+    struct value **columns;
+    int8_t *weights;
+    size_t count;
+};
+
+/* Does nothing if the images are the same. They are copied; the key must outlive the chunk. */
+MUST_CHECK bool emitter_add(struct emitter *emitter, const struct change *change,
+                            struct error *error);
+MUST_CHECK bool emitter_flush(struct emitter *emitter, struct error *error);

@@ -1,0 +1,111 @@
+#include "table/progress.h"
+
+#include "table/layout.h"
+
+#include <stdlib.h>
+
+void progress_free(struct table_progress *progress)
+{
+    for (size_t i = 0; i < progress->partition_count; i++) {
+        free(progress->partitions[i].name);
+        free(progress->partitions[i].end_offsets);
+    }
+    free(progress->partitions);
+    *progress = (struct table_progress){0};
+}
+
+bool progress_copy(const struct table_progress *from, struct table_progress *to,
+                   struct error *error)
+{
+    struct buffer saved = {0};
+    progress_save(from, &saved);
+    struct reader reader = reader_of(buffer_slice(&saved));
+    bool ok = buffer_check(&saved, error) && progress_load(&reader, to, error);
+    buffer_free(&saved);
+    return ok;
+}
+
+void progress_save(const struct table_progress *progress, struct buffer *out)
+{
+    buffer_put_varint(out, progress->log_end);
+    buffer_put_varint(out, progress->appended_rows);
+    buffer_put_varint(out, progress->partition_count);
+    for (size_t i = 0; i < progress->partition_count; i++) {
+        const struct partition *partition = &progress->partitions[i];
+        buffer_put_sized(out, slice_of(partition->name));
+        buffer_put_varint(out, partition->bucket_count);
+        for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
+            buffer_put_varint(out, partition->end_offsets[bucket]);
+    }
+}
+
+bool progress_load(struct reader *reader, struct table_progress *progress, struct error *error)
+{
+    progress->log_end = reader_varint(reader);
+    progress->appended_rows = reader_varint(reader);
+    for (size_t left = reader_count(reader); left > 0; left--) {
+        struct slice name = reader_sized(reader);
+        size_t bucket_count = reader_count(reader);
+        struct partition *partition = progress_ensure(progress, name, bucket_count, error);
+        TRY(partition);
+        for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
+            partition->end_offsets[bucket] = reader_varint(reader);
+    }
+    return !reader->failed || fail_undecodable(error);
+}
+
+/* The index of the first partition whose name is not below this one. */
+static size_t place_of(const struct table_progress *progress, struct slice name)
+{
+    size_t low = 0;
+    for (size_t high = progress->partition_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(slice_of(progress->partitions[middle].name), name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct partition *progress_find(const struct table_progress *progress, struct slice name)
+{
+    size_t place = place_of(progress, name);
+    return place < progress->partition_count &&
+                   slice_equal(slice_of(progress->partitions[place].name), name)
+               ? &progress->partitions[place]
+               : NULL;
+}
+
+struct partition *progress_ensure(struct table_progress *progress, struct slice name,
+                                  size_t bucket_count, struct error *error)
+{
+    struct partition *found = progress_find(progress, name);
+    if (found)
+        return found;
+    if (bucket_count == 0 || bucket_count > TABLE_MAX_BUCKETS) {
+        fail_undecodable(error);
+        return NULL;
+    }
+    struct partition *all =
+        realloc(progress->partitions, (progress->partition_count + 1) * sizeof *all);
+    if (!all)
+        return FAIL_MEMORY_NULL(error);
+    progress->partitions = all;
+    struct partition made = {strndup(name.data, name.size), bucket_count,
+                             calloc(bucket_count, sizeof(uint64_t))};
+    if (!made.name || !made.end_offsets) {
+        free(made.name);
+        free(made.end_offsets);
+        return FAIL_MEMORY_NULL(error);
+    }
+    size_t place = place_of(progress, name);
+    memmove(all + place + 1, all + place, (progress->partition_count++ - place) * sizeof *all);
+    all[place] = made;
+    return &all[place];
+}
+
+size_t partition_bucket_of(const struct partition *partition, struct slice key)
+{
+    return partition->bucket_count == 1 ? 0 : hash_bytes(key) % partition->bucket_count;
+}

@@ -1,0 +1,52 @@
+/* A table that is being written. Its rows live in a space of the store, where an operator puts
+ * them; the table keeps the changelog that makes those writes visible, and undoes them. */
+#pragma once
+
+#include "store/publisher.h"
+#include "table/changelog.h"
+
+struct table_options {
+    size_t buckets;
+    uint64_t retention_bytes;
+    int64_t retention_ms;
+};
+
+struct table_config {
+    const char *folder; /* of its changelog */
+    const struct layout *layout;
+    struct table_options options;
+    struct publisher *publisher;
+    size_t lane_count;
+};
+
+/* Lanes write side by side, so each has its own lines in the CPU's cache. */
+struct table_lane {
+    _Alignas(64) struct buffer record;
+};
+
+struct table {
+    const struct layout *layout;
+    struct table_options options;
+    struct table_progress progress;
+    struct publisher *publisher;
+    struct log_writer log;
+    size_t lane_count;
+    struct table_lane lanes[];
+};
+
+/* Opens a table at its baseline. Whatever the changelog shows beyond that is undone, durably, in
+ * about `memory_bytes`. Adds the keys that were undone to *undone_keys. The publisher must be
+ * stopped before the table is closed, even if this fails and leaves one in *table. */
+MUST_CHECK bool table_open(const struct table_config *config, const struct table_progress *baseline,
+                           size_t memory_bytes, struct table **table, uint64_t *undone_keys,
+                           struct error *error);
+void table_close(struct table *table);
+
+/* Between two flushes, all changes of one key must come from one lane. */
+static inline void table_log(struct table *table, size_t lane, const struct change *change)
+{
+    changelog_add(&table->lanes[lane].record, change);
+}
+
+/* Hands the lanes' changes to the publisher, which holds them until it is told to release. */
+MUST_CHECK bool table_flush(struct table *table, struct error *error);
