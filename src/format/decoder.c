@@ -91,7 +91,7 @@ static bool make_reader(struct decoder *decoder)
     if (splitter->dialect.kind == FORMAT_JSON)
         return (decoder->json_reader = json_reader_create(splitter)) != NULL;
     return splitter->max_fields > CSV_READER_MAX_FIELDS ||
-           (decoder->csv_reader = csv_reader_create(splitter, &decoder->memory));
+           (decoder->csv_reader = csv_reader_create(splitter, &decoder->group, &decoder->memory));
 }
 
 static bool start_decoder(struct decoder *decoder, const struct record_shape *shape,

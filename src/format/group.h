@@ -25,6 +25,20 @@ static inline size_t row_take(row_set *rows)
     return row;
 }
 
+/* Neighbouring rows. A loop over them is cheaper than taking each from a set. */
+struct row_run {
+    size_t first, end;
+};
+
+/* Removes the lowest run from a set that is not empty. */
+static inline struct row_run row_take_run(row_set *rows)
+{
+    size_t first = (size_t)__builtin_ctzll(*rows);
+    row_set carried = *rows + row_bit(first);
+    *rows &= carried;
+    return (struct row_run){first, carried ? (size_t)__builtin_ctzll(carried) : GROUP_ROWS};
+}
+
 /* A column that is decoded. A row that is in none of its sets is NULL. */
 struct group_column {
     size_t index; /* in the schema */
@@ -67,11 +81,11 @@ static inline const char *group_next_line(struct group_bounds bounds, const char
     return line_end + 1 + (line_end[1] == '\n');
 }
 
-static inline void group_set_text(struct value *value, const char *start, size_t size)
+/* 1 for a minus sign, else 0. A comparison would compile to a write of part of a register, which
+ * makes each row wait for the one before. */
+static inline size_t group_sign_size(const char *number)
 {
-    value->bytes = (struct slice){start, size};
-    value->scale = 0;
-    value->is_null = false;
+    return ((uint64_t)((uint8_t)*number ^ '-') - 1) >> 63;
 }
 
 /* Converts one field the general way. If that fails, it leaves the row to the twin. */
@@ -96,5 +110,5 @@ struct csv_reader;
 #define CSV_READER_MAX_FIELDS ((size_t)4096)
 /* The result is in the arena; NULL when memory runs out. */
 MUST_CHECK struct csv_reader *csv_reader_create(const struct splitter *splitter,
-                                                struct arena *arena);
+                                                const struct group *group, struct arena *arena);
 void csv_reader_read(struct csv_reader *reader, struct group *group, struct group_bounds bounds);

@@ -1,6 +1,7 @@
 /* Converts a group's fields, a column at a time. The plainest spellings are parsed here, eight
  * digits at once, and all others go to field_convert. Loads may reach into the window's padding. */
 #include "format/group.h"
+#include "format/simd.h"
 #include "format/words.h"
 #include "value/datetime.h"
 #include "value/numeric.h"
@@ -14,7 +15,7 @@
 struct decimal {
     uint64_t magnitude; /* without the point */
     size_t digits, scale;
-    bool is_negative;
+    size_t sign_size; /* 1 if it is negative */
 };
 
 static inline uint64_t power_of_ten(size_t exponent)
@@ -56,7 +57,7 @@ static inline bool append_digits(const char *text, size_t size, uint64_t *number
     return true;
 }
 
-static bool read_long_decimal(struct slice text, struct decimal *number)
+static NEVER_INLINE bool read_long_decimal(struct slice text, struct decimal *number)
 {
     const char *point = memchr(text.data, '.', text.size);
     size_t whole = point ? (size_t)(point - text.data) : text.size;
@@ -69,11 +70,13 @@ static bool read_long_decimal(struct slice text, struct decimal *number)
 }
 
 /* A point must have digits on both sides. */
-static inline bool read_decimal(struct slice text, struct decimal *number)
+static ALWAYS_INLINE bool read_decimal(struct slice text, struct decimal *number)
 {
-    number->is_negative = text.size && text.data[0] == '-';
-    text = text_after(text, number->is_negative);
+    TRY(text.size > 0);
+    number->sign_size = group_sign_size(text.data);
+    text = text_after(text, number->sign_size);
     if (UNLIKELY(text.size == 0 || text.size > 8)) {
+        /* A copy, so that `number` can stay in registers. */
         struct decimal long_number = *number;
         TRY(read_long_decimal(text, &long_number));
         *number = long_number;
@@ -99,22 +102,24 @@ static inline bool read_decimal(struct slice text, struct decimal *number)
 
 static inline int64_t signed_value(struct decimal number)
 {
-    return number.is_negative ? -(int64_t)number.magnitude : (int64_t)number.magnitude;
+    return number.sign_size ? -(int64_t)number.magnitude : (int64_t)number.magnitude;
 }
 
 /* Each of these converts what it can of the rows, and returns the others. */
 
-static row_set convert_integers(struct value *values, row_set rows, uint64_t largest)
+SIMD_FUNCTION static row_set convert_integers(struct value *values, row_set rows, uint64_t largest)
 {
     row_set others = 0;
     while (rows) {
-        size_t row = row_take(&rows);
-        struct decimal number;
-        if (LIKELY(read_decimal(values[row].bytes, &number) && number.scale == 0 &&
-                   number.magnitude <= largest))
-            values[row].integer = signed_value(number);
-        else
-            others |= row_bit(row);
+        struct row_run run = row_take_run(&rows);
+        for (size_t row = run.first; row < run.end; row++) {
+            struct decimal number;
+            if (LIKELY(read_decimal(values[row].bytes, &number) && number.scale == 0 &&
+                       number.magnitude <= largest))
+                values[row].integer = signed_value(number);
+            else
+                others |= row_bit(row);
+        }
     }
     return others;
 }
@@ -135,17 +140,19 @@ static inline bool fit_numeric(struct type type, struct decimal *number)
     return type.limit == 0 || number->digits <= (size_t)type.limit;
 }
 
-static row_set convert_numerics(struct value *values, row_set rows, struct type type)
+SIMD_FUNCTION static row_set convert_numerics(struct value *values, row_set rows, struct type type)
 {
     row_set others = 0;
     while (rows) {
-        size_t row = row_take(&rows);
-        struct decimal number;
-        if (LIKELY(read_decimal(values[row].bytes, &number) && fit_numeric(type, &number))) {
-            values[row].coefficient = signed_value(number);
-            values[row].scale = (int16_t)number.scale;
-        } else {
-            others |= row_bit(row);
+        struct row_run run = row_take_run(&rows);
+        for (size_t row = run.first; row < run.end; row++) {
+            struct decimal number;
+            if (LIKELY(read_decimal(values[row].bytes, &number) && fit_numeric(type, &number))) {
+                values[row].coefficient = signed_value(number);
+                values[row].scale = (int16_t)number.scale;
+            } else {
+                others |= row_bit(row);
+            }
         }
     }
     return others;
@@ -161,7 +168,7 @@ static row_set convert_doubles(struct value *values, row_set rows)
         if (read_decimal(values[row].bytes, &number) && number.digits <= MAX_DOUBLE_DIGITS) {
             double real =
                 (double)(int64_t)number.magnitude / (double)(int64_t)power_of_ten(number.scale);
-            values[row].real = number.is_negative ? -real : real;
+            values[row].real = number.sign_size ? -real : real;
         } else {
             others |= row_bit(row);
         }

@@ -9,9 +9,9 @@
 
 struct csv_reader {
     const struct splitter *splitter;
-    /* Field f of a row starts at field_starts[row * stride + f] from the row's start, and ends one
-     * byte before the next. A block may write past a row's share, hence the spare at the end. */
-    uint32_t *field_starts;
+    /* Field f of a row starts at marks[row * stride + f], and ends a byte before the next mark. */
+    const char **marks;
+    size_t marks_wanted; /* for the last decoded column */
     size_t stride;
     row_set has_escapes;
 };
@@ -25,16 +25,20 @@ struct oddities {
     bool needs_text_check;
 };
 
-struct csv_reader *csv_reader_create(const struct splitter *splitter, struct arena *arena)
+struct csv_reader *csv_reader_create(const struct splitter *splitter, const struct group *group,
+                                     struct arena *arena)
 {
     struct csv_reader *reader = ARENA_NEW(arena, struct csv_reader, 1);
     if (!reader)
         return NULL;
     reader->splitter = splitter;
+    for (size_t c = 0; c < group->column_count; c++)
+        reader->marks_wanted =
+            MAX(reader->marks_wanted, splitter->position_of[group->columns[c].index] + 2);
     reader->stride = splitter->max_fields + 1;
-    reader->field_starts =
-        ARENA_NEW(arena, uint32_t, GROUP_ROWS * reader->stride + 2 * BLOCK_BYTES);
-    return reader->field_starts ? reader : NULL;
+    /* A block's marks may run over into the next row's, which are written later. */
+    reader->marks = ARENA_NEW(arena, const char *, GROUP_ROWS * reader->stride + 2 * BLOCK_BYTES);
+    return reader->marks ? reader : NULL;
 }
 
 /* Each bit becomes the parity of itself and the bits below it. */
@@ -69,24 +73,24 @@ static inline uint64_t follow_quotes(struct oddities *line, uint64_t quotes, uin
 }
 
 /* Writes four at a time, whether they are there or not, which spares the CPU a wrong guess. */
-SIMD_FUNCTION static inline void note_field_starts(uint32_t *to, uint64_t delimiters, uint32_t base)
+SIMD_FUNCTION static inline void note_marks(const char **to, uint64_t delimiters, const char *block)
 {
     do {
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++) {
-            *to++ = base + (uint32_t)simd_first(delimiters);
+            *to++ = block + simd_first(delimiters) + 1;
             delimiters &= delimiters - 1;
         }
     } while (delimiters);
 }
 
 /* Notes where a line's fields start, and counts them. Returns its end, at or past `end` if none. */
-SIMD_FUNCTION static inline const char *scan_line(const struct splitter *splitter,
+SIMD_FUNCTION static inline const char *scan_line(const struct csv_reader *reader,
                                                   const char *start, const char *end,
-                                                  uint32_t *field_starts, size_t *field_count,
+                                                  const char **marks, size_t *field_count,
                                                   struct oddities *line)
 {
-    int8_t delimiter = (int8_t)splitter->dialect.delimiter;
+    int8_t delimiter = (int8_t)reader->splitter->dialect.delimiter;
     size_t count = 1;
     const char *at = start;
     for (; at < end; at += BLOCK_BYTES) {
@@ -103,8 +107,8 @@ SIMD_FUNCTION static inline const char *scan_line(const struct splitter *splitte
             delimiters = follow_quotes(line, quotes, delimiters, in_line + 1,
                                        at == start || at[-1] == delimiter);
         }
-        if (LIKELY(count <= splitter->max_fields))
-            note_field_starts(field_starts + count, delimiters, (uint32_t)(at - start) + 1);
+        if (count < reader->marks_wanted)
+            note_marks(marks + count, delimiters, at);
         count += (size_t)__builtin_popcountll(delimiters);
         if (ends) {
             at += simd_first(ends);
@@ -143,17 +147,16 @@ SIMD_FUNCTION static void find_lines(struct csv_reader *reader, struct group *gr
     row_set has_escapes = 0;
     const char *start = bounds.start;
     for (; group_has_room(bounds, rows, start); rows++) {
-        uint32_t *field_starts = reader->field_starts + rows * reader->stride;
+        const char **marks = reader->marks + rows * reader->stride;
         size_t fields;
         struct oddities line = {0};
-        const char *line_end =
-            scan_line(reader->splitter, start, bounds.end, field_starts, &fields, &line);
+        const char *line_end = scan_line(reader, start, bounds.end, marks, &fields, &line);
         const char *next = group_next_line(bounds, line_end);
         if (!next)
             break;
         if (LIKELY(is_ordinary(reader->splitter, text_between(start, line_end), fields, line))) {
-            field_starts[0] = 0;
-            field_starts[fields] = (uint32_t)(line_end - start) + 1;
+            marks[0] = start;
+            marks[fields] = line_end + 1;
             decoded |= row_bit(rows);
             has_escapes |= (row_set)line.has_escapes << rows;
         }
@@ -166,39 +169,46 @@ SIMD_FUNCTION static void find_lines(struct csv_reader *reader, struct group *gr
     reader->has_escapes = has_escapes;
 }
 
+/* A field that is empty, padded or quoted. */
+static inline void take_unusual_field(const struct csv_reader *reader, struct group *group,
+                                      struct group_column *column, size_t row)
+{
+    struct slice *text = &column->values[row].bytes;
+    if (text->size == 0 && group->rules.options->null_text.size == 0)
+        return;
+    if (text->size == 0 || text->data[0] != '"') {
+        group_convert_field(group, column, row, (struct field){*text, FIELD_UNQUOTED, false});
+        return;
+    }
+    *text = (struct slice){text->data + 1, text->size - 2};
+    if (reader->has_escapes & row_bit(row))
+        group_convert_field(group, column, row, (struct field){*text, FIELD_QUOTED, true});
+    else
+        column->quoted |= row_bit(row);
+}
+
 SIMD_FUNCTION static void take_column(const struct csv_reader *reader, struct group *group,
                                       struct group_column *column)
 {
-    const uint32_t *first_row = reader->field_starts + reader->splitter->position_of[column->index];
+    const char **first_row = reader->marks + reader->splitter->position_of[column->index];
     size_t stride = reader->stride;
     struct value *values = column->values;
-    bool is_empty_null = group->rules.options->null_text.size == 0;
-    row_set bare = group->decoded;
-    for (row_set rows = bare; rows;) {
-        size_t row = row_take(&rows);
-        const uint32_t *starts = first_row + row * stride;
-        struct slice text = {group->starts[row] + starts[0], starts[1] - starts[0] - 1};
-        if (LIKELY(text.size && text.data[0] != '"' && !ascii_is_blank(text.data[0]) &&
-                   !ascii_is_blank(text.data[text.size - 1]))) {
-            group_set_text(&values[row], text.data, text.size);
-            continue;
-        }
-        bare &= ~row_bit(row);
-        if (text.size == 0 && is_empty_null)
-            continue;
-        if (text.size == 0 || text.data[0] != '"') {
-            group_convert_field(group, column, row, (struct field){text, FIELD_UNQUOTED, false});
-            continue;
-        }
-        text = (struct slice){text.data + 1, text.size - 2};
-        if (reader->has_escapes & row_bit(row)) {
-            group_convert_field(group, column, row, (struct field){text, FIELD_QUOTED, true});
-        } else {
-            group_set_text(&values[row], text.data, text.size);
-            column->quoted |= row_bit(row);
+    row_set unusual = 0;
+    for (row_set rows = group->decoded; rows;) {
+        struct row_run run = row_take_run(&rows);
+        for (size_t row = run.first; row < run.end; row++) {
+            const char **marks = first_row + row * stride;
+            struct slice text = text_between(marks[0], marks[1] - 1);
+            values[row] = (struct value){.bytes = text};
+            /* One comparison rules out quotes and blanks for nearly all fields. */
+            if (UNLIKELY(text.size == 0 || (uint8_t)text.data[0] <= '"' ||
+                         (uint8_t)text.data[text.size - 1] <= ' '))
+                unusual |= row_bit(row);
         }
     }
-    column->bare = bare;
+    column->bare = group->decoded & ~unusual;
+    while (unusual)
+        take_unusual_field(reader, group, column, row_take(&unusual));
 }
 
 void csv_reader_read(struct csv_reader *reader, struct group *group, struct group_bounds bounds)

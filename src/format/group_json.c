@@ -13,8 +13,9 @@
 #define MAX_LEAD_BYTES (4 * SIMD_BYTES)
 
 struct step {
-    char lead[MAX_LEAD_BYTES]; /* such as `, "amount": ` */
+    char lead[MAX_LEAD_BYTES]; /* such as `, "amount": `, and then a quote, for strings */
     size_t lead_size;
+    enum field_kind kind;        /* of the values that it expects */
     bool is_opening;             /* the lead has the object's brace, not a comma */
     bool is_exact;               /* the key is the column's exact name */
     struct group_column *column; /* NULL if the value is only checked */
@@ -24,6 +25,7 @@ struct json_reader {
     const struct splitter *splitter;
     struct step *steps;
     size_t step_count, step_capacity;
+    size_t shortest_line;            /* of those learnt; zero before the first */
     const char *cursors[GROUP_ROWS]; /* after each row's last value so far */
     const char *line_ends[GROUP_ROWS];
 };
@@ -46,22 +48,25 @@ void json_reader_destroy(struct json_reader *reader)
 /* At or past `end` if there is none. */
 SIMD_FUNCTION static inline const char *find_line_end(const char *at, const char *end)
 {
-    for (; at < end; at += 2 * SIMD_BYTES) {
-        uint64_t ends = simd_bits_of_pair(simd_line_ends(simd_load(at)),
-                                          simd_line_ends(simd_load(at + SIMD_BYTES)));
+    for (; at < end; at += SIMD_BYTES) {
+        uint32_t ends = simd_bits(simd_line_ends(simd_load(at)));
         if (ends)
             return at + simd_first(ends);
     }
     return at;
 }
 
+/* It does not look for the end of a line before the shortest would end. A line that is shorter yet
+ * is then joined to the next, but no step gets past its true end, so the twin sorts it out. */
 SIMD_FUNCTION static void find_lines(struct json_reader *reader, struct group *group,
                                      struct group_bounds bounds)
 {
     size_t rows = 0;
+    size_t skipped = reader->shortest_line;
     const char *start = bounds.start;
     for (; group_has_room(bounds, rows, start); rows++) {
-        const char *line_end = find_line_end(start, bounds.end);
+        const char *line_end =
+            find_line_end(start + MIN(skipped, (size_t)(bounds.end - start)), bounds.end);
         const char *next = group_next_line(bounds, line_end);
         if (!next)
             break;
@@ -74,113 +79,165 @@ SIMD_FUNCTION static void find_lines(struct json_reader *reader, struct group *g
     group->decoded = rows == GROUP_ROWS ? ~(row_set)0 : row_bit(rows) - 1;
 }
 
-/* The first quote, backslash, control character or byte outside ASCII. A line end is one. */
-SIMD_FUNCTION static inline const char *find_string_stop(const char *at)
+/* The first vector of a lead, held in registers while a loop compares it. */
+struct head {
+    simd_bytes bytes;
+    uint32_t bits; /* which of them count */
+};
+
+SIMD_FUNCTION static inline struct head head_of(const char *lead, size_t size)
 {
-    for (;; at += SIMD_BYTES) {
-        simd_bytes bytes = simd_load(at);
-        uint32_t stops = simd_bits((bytes == '"') | (bytes == '\\') | (bytes < ' '));
-        if (LIKELY(stops))
-            return at + simd_first(stops);
+    return (struct head){simd_load(lead), (uint32_t)(row_bit(MIN(size, SIMD_BYTES)) - 1)};
+}
+
+SIMD_FUNCTION static inline bool has_head(struct head head, const char *at)
+{
+    return !(~simd_bits(simd_load(at) == head.bytes) & head.bits);
+}
+
+/* No lead has a line end in it, so no comparison goes far past one. */
+SIMD_FUNCTION static row_set rows_with_lead(const char *lead, size_t size, const char **cursors,
+                                            row_set rows)
+{
+    for (size_t done = 0; done < size; done += SIMD_BYTES) {
+        struct head head = head_of(lead + done, size - done);
+        for (row_set left = rows; left;) {
+            size_t row = row_take(&left);
+            rows ^= (row_set)!has_head(head, cursors[row] + done) << row;
+        }
     }
+    return rows;
+}
+
+/* How many bytes, up to a vector, are printable ASCII other than a quote or a backslash. */
+SIMD_FUNCTION static inline size_t count_plain(const char *at)
+{
+    simd_bytes bytes = simd_load(at);
+    return simd_first(~(uint64_t)simd_bits((bytes > ' ' - 1) ^ (bytes == '"') ^ (bytes == '\\')));
+}
+
+/* The closing quote of a string of plain bytes, or NULL for any other. */
+SIMD_FUNCTION static inline const char *find_closing_quote(const char *at)
+{
+    size_t count = count_plain(at);
+    while (UNLIKELY(at[count] != '"')) {
+        if (count < SIMD_BYTES)
+            return NULL;
+        at += count;
+        count = count_plain(at);
+    }
+    return at + count;
 }
 
 /* The end of a short number without an exponent, or NULL for anything else. */
 SIMD_FUNCTION static inline const char *find_number_end(const char *at)
 {
-    at += *at == '-';
-    simd_bytes bytes = simd_load(at);
-    uint64_t others = ~(uint64_t)simd_bits((bytes >= '0') & (bytes <= '9'));
+    /* This shifts the digits to the top of the signed range. */
+    simd_bytes shifted = (simd_bytes)((simd_unsigned)simd_load(at) + (INT8_MAX - '9'));
+    size_t sign_size = group_sign_size(at);
+    uint64_t others = ~(simd_bits(shifted > INT8_MAX - 10) | sign_size);
     size_t size = simd_first(others);
-    if (UNLIKELY((size == 0) | ((*at == '0') & (size > 1))))
+    size_t most_digits = at[sign_size] == '0' ? 1 : SIMD_BYTES - 2;
+    if (UNLIKELY(size == sign_size || size - sign_size > most_digits))
         return NULL;
     if (at[size] == '.') {
-        size_t fraction = simd_first(others >> (size + 1));
-        if (UNLIKELY(fraction == 0))
+        size_t point = size;
+        size = simd_first(others & (others - 1));
+        if (UNLIKELY(size == point + 1 || size == SIMD_BYTES))
             return NULL;
-        size += 1 + fraction;
     }
-    return LIKELY(size < SIMD_BYTES && (at[size] | 0x20) != 'e') ? at + size : NULL;
+    return LIKELY((at[size] | 0x20) != 'e') ? at + size : NULL;
 }
 
-/* Moves rows past values of any other kind, which their cursors are at. */
-static void take_unusual_values(struct json_reader *reader, struct group *group,
-                                struct group_column *column, row_set rows)
+/* Moves rows past the step's lead and a plain string or number, and returns those rows. Without a
+ * column, `values` is NULL. It is inlined to give each of those four cases its own loop. */
+SIMD_FUNCTION static ALWAYS_INLINE row_set take_plain(const struct step *step, bool is_string,
+                                                      const char **cursors, struct value *values,
+                                                      row_set rows)
 {
-    enum encoding encoding = group->rules.dialect->encoding;
+    size_t lead_size = step->lead_size + is_string;
+    if (lead_size > SIMD_BYTES)
+        rows = rows_with_lead(step->lead, lead_size, cursors, rows);
+    struct head head = head_of(step->lead, lead_size);
+    row_set taken = rows;
     while (rows) {
+        struct row_run run = row_take_run(&rows);
+        for (size_t row = run.first; row < run.end; row++) {
+            const char *start = cursors[row] + lead_size;
+            const char *end = NULL;
+            if (LIKELY(has_head(head, cursors[row])))
+                end = is_string ? find_closing_quote(start) : find_number_end(start);
+            if (UNLIKELY(!end)) {
+                taken &= ~row_bit(row);
+                continue;
+            }
+            cursors[row] = end + is_string;
+            if (values)
+                values[row] = (struct value){.bytes = text_between(start, end)};
+        }
+    }
+    return taken;
+}
+
+SIMD_FUNCTION static NEVER_INLINE row_set take_strings(const struct step *step,
+                                                       const char **cursors, struct value *values,
+                                                       row_set rows)
+{
+    return values ? take_plain(step, true, cursors, values, rows)
+                  : take_plain(step, true, cursors, NULL, rows);
+}
+
+SIMD_FUNCTION static NEVER_INLINE row_set take_numbers(const struct step *step,
+                                                       const char **cursors, struct value *values,
+                                                       row_set rows)
+{
+    return values ? take_plain(step, false, cursors, values, rows)
+                  : take_plain(step, false, cursors, NULL, rows);
+}
+
+/* Values of any kind. A malformed one leaves its row to the twin. The step expects
+ * the same kind next time. */
+SIMD_FUNCTION static row_set take_others(struct json_reader *reader, struct group *group,
+                                         struct step *step, row_set rows)
+{
+    row_set taken = 0;
+    for (rows = rows_with_lead(step->lead, step->lead_size, reader->cursors, rows); rows;) {
         size_t row = row_take(&rows);
         struct field field;
-        const char *end =
-            json_scan_member_value(reader->cursors[row], reader->line_ends[row], &field);
-        if (!end ||
-            (field.kind != FIELD_NULL && !encoding_needs_no_conversion(encoding, field.text))) {
+        const char *end = json_scan_member_value(reader->cursors[row] + step->lead_size,
+                                                 reader->line_ends[row], &field);
+        if (!end || ((field.kind == FIELD_STRING || field.kind == FIELD_NESTED) &&
+                     !encoding_needs_no_conversion(group->rules.dialect->encoding, field.text))) {
             group->decoded &= ~row_bit(row);
             continue;
         }
         reader->cursors[row] = end;
-        if (column && field.kind != FIELD_NULL)
-            group_convert_field(group, column, row, field);
+        taken |= row_bit(row);
+        if (field.kind != FIELD_NULL)
+            step->kind = field.kind;
+        if (step->column)
+            group_convert_field(group, step->column, row, field);
     }
+    return taken;
 }
 
-/* `head` is the lead's first vector. No lead has a line end, so none matches past one. */
-SIMD_FUNCTION static inline bool has_lead(const struct step *step, const char *at, simd_bytes head,
-                                          uint32_t head_bits)
+SIMD_FUNCTION static row_set take_step(struct json_reader *reader, struct group *group,
+                                       struct step *step, row_set rows)
 {
-    if (~simd_bits(simd_load(at) == head) & head_bits)
-        return false;
-    for (size_t done = SIMD_BYTES; UNLIKELY(done < step->lead_size); done += SIMD_BYTES) {
-        uint32_t differing = ~simd_bits(simd_load(at + done) == simd_load(step->lead + done));
-        if (differing && done + simd_first(differing) < step->lead_size)
-            return false;
-    }
-    return true;
-}
-
-/* Moves the rows that have the step's lead past it and its value, and returns them. It is inlined
- * so that a value that is only checked gets a loop of its own. */
-SIMD_FUNCTION __attribute__((always_inline)) static inline row_set
-take_step(struct json_reader *reader, struct group *group, const struct step *step,
-          struct group_column *column, row_set rows)
-{
-    size_t lead_size = step->lead_size;
-    simd_bytes head = simd_load(step->lead);
-    uint32_t head_bits = (uint32_t)(row_bit(MIN(lead_size, SIMD_BYTES)) - 1);
+    struct group_column *column = step->column;
     struct value *values = column ? column->values : NULL;
-    row_set taken = rows;
-    row_set bare = 0;
-    row_set unusual = 0;
-    while (rows) {
-        size_t row = row_take(&rows);
-        if (UNLIKELY(!has_lead(step, reader->cursors[row], head, head_bits))) {
-            taken &= ~row_bit(row);
-            continue;
-        }
-        const char *start = reader->cursors[row] + lead_size;
-        const char *end;
-        if (*start == '"' && LIKELY(*(end = find_string_stop(start + 1)) == '"')) {
-            if (column)
-                group_set_text(&values[row], start + 1, (size_t)(end - start - 1));
-            end++;
-        } else if (LIKELY(end = find_number_end(start))) {
-            if (column)
-                group_set_text(&values[row], start, (size_t)(end - start));
-            bare |= row_bit(row);
-        } else {
-            end = start;
-            unusual |= row_bit(row);
-        }
-        reader->cursors[row] = end;
-    }
-
+    row_set strings =
+        step->kind == FIELD_STRING ? take_strings(step, reader->cursors, values, rows) : 0;
+    row_set numbers =
+        step->kind == FIELD_NUMBER ? take_numbers(step, reader->cursors, values, rows) : 0;
+    row_set others = take_others(reader, group, step, rows & ~strings & ~numbers);
+    row_set taken = strings | numbers | others;
     /* Where a key comes twice, the last one wins. */
     if (column) {
-        column->converted &= ~taken;
-        column->bare = (column->bare & ~taken) | bare;
-        column->quoted = (column->quoted & ~taken) | (taken & ~bare & ~unusual);
+        column->converted &= ~strings & ~numbers;
+        column->quoted = (column->quoted & ~taken) | strings;
+        column->bare = (column->bare & ~taken) | numbers;
     }
-    take_unusual_values(reader, group, column, unusual);
     return taken;
 }
 
@@ -197,14 +254,12 @@ SIMD_FUNCTION void json_reader_read(struct json_reader *reader, struct group *gr
     find_lines(reader, group, bounds);
     row_set opened = 0;
     for (size_t s = 0; s < reader->step_count; s++) {
-        const struct step *step = &reader->steps[s];
+        struct step *step = &reader->steps[s];
         row_set rows = group->decoded & (step->is_opening ? ~opened : opened);
-        opened |= step->column ? take_step(reader, group, step, step->column, rows)
-                               : take_step(reader, group, step, NULL, rows);
+        opened |= take_step(reader, group, step, rows);
     }
     row_set decoded = group->decoded & opened;
-    for (row_set rows = decoded; rows;) {
-        size_t row = row_take(&rows);
+    for (size_t row = 0, count = group->row_count; row < count; row++) {
         if (UNLIKELY(!is_closed(reader->cursors[row], reader->line_ends[row])))
             decoded &= ~row_bit(row);
     }
@@ -225,12 +280,13 @@ static bool describe_step(const struct json_reader *reader, struct group *group,
 {
     struct name_match match;
     struct error ignored;
-    TRY(lead.size <= MAX_LEAD_BYTES);
+    TRY(lead.size < MAX_LEAD_BYTES);
     TRY(splitter_match(reader->splitter->names, key, group->rules.arena, &match, &ignored));
     *step = (struct step){.lead_size = lead.size,
                           .is_opening = text_trim_blanks(lead).data[0] == '{',
                           .is_exact = match.is_exact};
     memcpy(step->lead, lead.data, lead.size);
+    step->lead[lead.size] = '"';
     for (size_t c = 0; c < group->column_count; c++) {
         if (group->columns[c].index == match.column)
             step->column = &group->columns[c];
@@ -287,6 +343,8 @@ static bool merge_steps(struct json_reader *reader, struct group *group, struct 
 
 void json_reader_learn(struct json_reader *reader, struct group *group, struct slice line)
 {
+    if (reader->shortest_line == 0 || line.size < reader->shortest_line)
+        reader->shortest_line = line.size;
     /* Any steps are safe to keep, as a row that they do not fit goes to the twin. */
     if (!merge_steps(reader, group, line)) {
         reader->step_count = 0;

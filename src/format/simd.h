@@ -6,8 +6,13 @@
 
 /* Signed, so that one comparison finds both control characters and bytes outside ASCII. */
 typedef int8_t simd_bytes __attribute__((vector_size(32)));
+typedef uint8_t simd_unsigned __attribute__((vector_size(32)));
 
 #define SIMD_BYTES sizeof(simd_bytes)
+
+/* For hot loops, where the compiler's own choice costs registers or calls. */
+#define ALWAYS_INLINE __attribute__((always_inline)) inline
+#define NEVER_INLINE __attribute__((noinline))
 
 #ifdef __x86_64__
 
