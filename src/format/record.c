@@ -145,6 +145,9 @@ enum reading record_read(const struct dialect *dialect, struct window window, si
         .lines = (is_csv ? count_line_ends(encoding, contents) : 0) + (line_end_size && !is_cut),
         .is_cut = is_cut,
     };
+    /* A CR that did not wait has counted the line end that this LF may complete. */
+    if (dialect->ends_lines_with_cr && unit_at(encoding, bytes, 0) == '\n')
+        record->lines = 0;
     if (is_cut) {
         error_set(reason, ERROR_DATA, "the record is longer than the limit of %zu MiB",
                   RECORD_MAX_BYTES / MIB);

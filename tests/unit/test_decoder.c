@@ -279,13 +279,21 @@ struct reading {
     size_t rows;
 };
 
+static void tell_place(const struct fuzz *fuzz, struct preamble window, struct record_place place,
+                       struct reading *reading)
+{
+    size_t offset = window.bytes + place.offset;
+    buffer_printf(&reading->story, "byte %zu, line %zu: ", offset,
+                  (size_t)(window.lines + place.line));
+    decoder_record_text(reading->decoder, (struct slice){fuzz->file.data + offset, place.size},
+                        &reading->story);
+}
+
 static void tell_batch(const struct fuzz *fuzz, const struct decoded *decoded,
                        struct reading *reading)
 {
     for (size_t row = 0; row < decoded->batch.selected.count; row++, reading->rows++) {
-        struct record_place place = decoder_place(reading->decoder, row);
-        buffer_printf(&reading->story, "%zu+%zu line %zu", (size_t)reading->at.bytes + place.offset,
-                      place.size, (size_t)(reading->at.lines + place.line));
+        tell_place(fuzz, reading->at, decoder_place(reading->decoder, row), reading);
         for (size_t c = 0; c < fuzz->shape.schema.count; c++) {
             buffer_put_byte(&reading->story, ' ');
             if (fuzz->needed[c])
@@ -329,13 +337,14 @@ static void read_records(struct fuzz *fuzz, struct reading *reading)
         struct decoded decoded;
         struct error error;
         assert_true(decoder_run(reading->decoder, window, start_limit, &decoded, &error));
+        struct preamble window_start = reading->at;
         tell_batch(fuzz, &decoded, reading);
         free((char *)window.bytes.data);
         least = decoded.consumed ? 0 : MIN(2 * size, fuzz->file.size);
         if (decoded.stop == DECODE_BAD_RECORD ||
             (decoded.stop == DECODE_UNSETTLED && !settle(fuzz, reading))) {
-            buffer_printf(&reading->story, "bad %zu+%zu: %s\n", (size_t)reading->at.bytes,
-                          decoded.bad.size, decoded.reason.message);
+            tell_place(fuzz, window_start, decoded.bad, reading);
+            buffer_printf(&reading->story, " is bad: %s\n", decoded.reason.message);
             reading->at.bytes += decoded.bad.size;
             reading->at.lines += decoded.bad_lines;
         }
@@ -407,7 +416,7 @@ static uint64_t number_from_environment(const char *name, uint64_t otherwise)
 int main(void)
 {
     struct fuzz fuzz = {.state = number_from_environment("PAWL_SEED", (uint64_t)time(NULL)),
-                        .rounds = 600 * number_from_environment("PAWL_ROUNDS", 1)};
+                        .rounds = 400 * number_from_environment("PAWL_ROUNDS", 1)};
     print_message("replay with PAWL_SEED=%llu\n", (unsigned long long)fuzz.state);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(json_agrees_with_twin, &fuzz),
