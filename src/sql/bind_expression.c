@@ -50,29 +50,12 @@ static bool is_string_literal(const struct expression *expression)
     return expression->type.id == TYPE_UNKNOWN && !expression->constant.is_null;
 }
 
-static bool is_whole_number(struct slice text)
-{
-    size_t sign = text.size && strchr("+-", text.data[0]);
-    size_t end = sign;
-    while (end < text.size && text.data[end] >= '0' && text.data[end] <= '9')
-        end++;
-    return end == text.size && end > sign;
-}
-
 static struct expression *bind_cast(struct planner *planner, const struct scope *scope,
                                     const PgQuery__TypeCast *node)
 {
     struct expression *value = bind_expression(planner, scope, node->arg);
     if (!value)
         return NULL;
-    const char *field = interval_field_of(node->type_name);
-    if (field && is_string_literal(value) && is_whole_number(value->constant.bytes)) {
-        char *text =
-            arena_printf(planner->arena, "%.*s %s", SLICE_ARGS(value->constant.bytes), field);
-        value =
-            bind_literal(planner, planner_allocated(planner, text), TYPE_UNKNOWN, value->location);
-        return coerce_implicitly(planner, value, TYPE_INTERVAL);
-    }
     struct type type;
     if (!bind_type(planner, node->type_name, &type))
         return NULL;

@@ -1,9 +1,10 @@
 /* Type names. The grammar has already turned SQL's spellings into those of PostgreSQL's catalog. */
 #include "sql/typing.h"
 
+#include "value/interval.h"
+
 #define MAX_VARCHAR_LENGTH 10485760
 #define MAX_SECOND_DIGITS 6
-#define ALL_INTERVAL_FIELDS 0x7fff
 
 static const char *const catalog_names[TYPE_COUNT] = {
     [TYPE_BOOLEAN] = "bool",        [TYPE_SMALLINT] = "int2",
@@ -57,22 +58,6 @@ static int modifier_at(const PgQuery__TypeName *name, size_t index)
     return is_integer ? node->a_const->ival->ival : -1;
 }
 
-const char *interval_field_of(const PgQuery__TypeName *name)
-{
-    /* By the bit that the grammar sets for each. */
-    static const char *const fields[] = {
-        [1] = "month", [2] = "year", [3] = "day", [10] = "hour", [11] = "minute", [12] = "second",
-    };
-    const char *base = node_builtin_name(name->names, name->n_names);
-    if (!base || strcmp(base, "interval") != 0 || name->n_typmods != 1 || name->n_array_bounds)
-        return NULL;
-    for (size_t bit = 0; bit < COUNT_OF(fields); bit++) {
-        if (modifier_at(name, 0) == 1 << bit)
-            return fields[bit];
-    }
-    return NULL;
-}
-
 static bool bind_numeric(struct planner *planner, const PgQuery__TypeName *name, struct type *type)
 {
     int precision = modifier_at(name, 0);
@@ -95,9 +80,10 @@ static bool bind_modifiers(struct planner *planner, const PgQuery__TypeName *nam
     int last = modifier_at(name, count - 1);
     if (type->id == TYPE_NUMERIC)
         return bind_numeric(planner, name, type);
-    if (type->id == TYPE_INTERVAL && modifier_at(name, 0) != ALL_INTERVAL_FIELDS) {
-        planner_refuse(planner, name->location, "an interval type with fields");
-        return FAIL_HINT(planner->error, "write the units in the value, as in interval '2 days'");
+    if (type->id == TYPE_INTERVAL && interval_fields_name(modifier_at(name, 0))) {
+        type->limit = modifier_at(name, 0);
+        if (count == 1)
+            return true;
     }
     if (type->id == TYPE_VARCHAR && count == 1 && last >= 1 && last <= MAX_VARCHAR_LENGTH) {
         type->limit = last;

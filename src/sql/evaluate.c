@@ -4,6 +4,7 @@
 #include "sql/evaluate.h"
 
 #include "sql/kernels.h"
+#include "value/datetime.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@ struct step {
     struct vector *vectors;
     struct value *values;
     enum type_id *types;
+    struct zone_cache zones; /* for a cast from text to a time */
 };
 
 /* Room for a partial result. Taken and given back like a stack, so a few stay in the cache. */
@@ -63,6 +65,7 @@ static void destroy_steps(struct step *steps, size_t count)
         free(step->vectors);
         free(step->values);
         free(step->types);
+        zone_cache_free(&step->zones);
     }
     free(steps);
 }
@@ -200,7 +203,7 @@ static struct value boolean(bool truth)
     return (struct value){.integer = truth};
 }
 
-static bool cast_value(const struct step *step, struct value *result)
+static bool cast_value(struct step *step, struct value *result)
 {
     const struct expression *cast = step->expression;
     struct arena *arena = step->call.arena;
@@ -210,6 +213,8 @@ static bool cast_value(const struct step *step, struct value *result)
         return value_cast(step->types[0], type_of(TYPE_TEXT), step->values, arena, &text, error) &&
                value_parse(cast->type, text.bytes, arena, result, error);
     }
+    if (type_is_text(step->types[0]) && type_is_datetime(cast->type.id))
+        return datetime_parse_cached(cast->type, step->values->bytes, &step->zones, result, error);
     if (value_cast(step->types[0], cast->type, step->values, arena, result, error))
         return true;
     if (cast->purpose != CAST_TO_COMPARE || step->types[0] != TYPE_DATE)

@@ -38,25 +38,26 @@ const char *type_shown(enum type_id id)
 }
 
 static struct expression *read_literal(struct planner *planner, const struct expression *literal,
-                                       enum type_id to)
+                                       struct type to)
 {
     assert(literal->kind == EXPRESSION_CONSTANT);
     struct value value = VALUE_NULL;
     if (!literal->constant.is_null) {
         value = (struct value){0};
         planner->error->hint[0] = '\0';
-        if (!value_parse(type_of(to), literal->constant.bytes, planner->arena, &value,
-                         planner->error))
+        if (!value_parse(to, literal->constant.bytes, planner->arena, &value, planner->error))
             return planner_fail_here(planner, literal->location);
     }
-    return expression_constant(planner, value, type_of(to), literal->location);
+    return expression_constant(planner, value, to, literal->location);
 }
 
 static struct expression *make_cast(struct planner *planner, struct expression *expression,
                                     struct type to, enum cast_purpose purpose)
 {
+    /* An interval's fields say how to read it, as in INTERVAL '90' MINUTE. */
     if (expression && expression->type.id == TYPE_UNKNOWN)
-        expression = read_literal(planner, expression, to.id);
+        expression =
+            read_literal(planner, expression, to.id == TYPE_INTERVAL ? to : type_of(to.id));
     if (!expression)
         return NULL;
     struct type from = expression->type;
@@ -101,7 +102,7 @@ struct expression *coerce_implicitly(struct planner *planner, struct expression 
 struct expression *coerce_unknown(struct planner *planner, struct expression *expression)
 {
     bool unknown = expression && expression->type.id == TYPE_UNKNOWN;
-    return unknown ? read_literal(planner, expression, TYPE_TEXT) : expression;
+    return unknown ? read_literal(planner, expression, type_of(TYPE_TEXT)) : expression;
 }
 
 struct expression *coerce_argument(struct planner *planner, struct expression *expression,

@@ -77,5 +77,3 @@ MUST_CHECK const struct function *resolve_call(struct planner *planner,
 enum type_id type_by_catalog_name(const char *name);
 MUST_CHECK bool bind_type(struct planner *planner, const PgQuery__TypeName *name,
                           struct type *type);
-/* For INTERVAL DAY and its kin: the one field that the name ends in, else NULL. */
-const char *interval_field_of(const PgQuery__TypeName *name);

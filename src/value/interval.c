@@ -7,6 +7,41 @@ static bool out_of_range(struct error *error)
     return FAIL(error, ERROR_DATA, "interval out of range");
 }
 
+const char *interval_fields_name(int fields)
+{
+    enum {
+        YEAR = INTERVAL_FIELD_YEAR,
+        MONTH = INTERVAL_FIELD_MONTH,
+        DAY = INTERVAL_FIELD_DAY,
+        HOUR = INTERVAL_FIELD_HOUR,
+        MINUTE = INTERVAL_FIELD_MINUTE,
+        SECOND = INTERVAL_FIELD_SECOND
+    };
+    static const struct {
+        int fields;
+        const char *name;
+    } ranges[] = {
+        {YEAR, "year"},
+        {MONTH, "month"},
+        {DAY, "day"},
+        {HOUR, "hour"},
+        {MINUTE, "minute"},
+        {SECOND, "second"},
+        {YEAR | MONTH, "year to month"},
+        {DAY | HOUR, "day to hour"},
+        {DAY | HOUR | MINUTE, "day to minute"},
+        {DAY | HOUR | MINUTE | SECOND, "day to second"},
+        {HOUR | MINUTE, "hour to minute"},
+        {HOUR | MINUTE | SECOND, "hour to second"},
+        {MINUTE | SECOND, "minute to second"},
+    };
+    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
+        if (ranges[i].fields == fields)
+            return ranges[i].name;
+    }
+    return NULL;
+}
+
 enum time_unit interval_last_field(struct type type)
 {
     if (type.limit == 0 || type.limit & INTERVAL_FIELD_SECOND)

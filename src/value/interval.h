@@ -17,6 +17,9 @@ enum interval_field {
     INTERVAL_FIELD_SECOND = 1 << 12,
 };
 
+/* Such as "day to hour". NULL unless SQL has such a range. */
+const char *interval_fields_name(int fields);
+
 /* The smallest unit that values of an interval type keep. */
 enum time_unit interval_last_field(struct type type);
 

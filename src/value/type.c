@@ -1,5 +1,7 @@
 #include "value/type.h"
 
+#include "value/interval.h"
+
 const char *type_name(enum type_id id)
 {
     static const char *const names[TYPE_COUNT] = {
@@ -32,6 +34,10 @@ void type_format(struct type type, struct buffer *out)
         buffer_printf(out, "%s(%d,%d)", name, type.limit, type.scale);
     } else if (type.id == TYPE_VARCHAR && type.limit) {
         buffer_printf(out, "%s(%d)", name, type.limit);
+    } else if (type.id == TYPE_INTERVAL && type.limit) {
+        buffer_printf(out, "%s %s", name, interval_fields_name(type.limit));
+        if (type.has_scale)
+            buffer_printf(out, "(%d)", type.scale);
     } else if (type.id != TYPE_NUMERIC && type.has_scale) {
         int first_word = (int)strcspn(name, " ");
         buffer_printf(out, "%.*s(%d)%s", first_word, name, type.scale, name + first_word);

@@ -28,7 +28,8 @@ enum type_id {
 
 struct type {
     enum type_id id;
-    /* The most digits of a numeric, or characters of a varchar. 0 is no declared limit. */
+    /* The most digits of a numeric, or characters of a varchar, or the fields of an interval (see
+     * interval.h). 0 is no declared limit. */
     int32_t limit;
     /* Digits after the point. Every value of such a numeric has exactly this scale; timestamps and
      * intervals are rounded to it. */
