@@ -115,7 +115,7 @@ bool numeric_fit(struct type type, const struct value *number, struct value *res
                  struct error *error)
 {
     int scale = type.has_scale ? type.scale : MAX(number->scale, 0);
-    int digits = type.limit ? type.limit - MIN(scale, 0) : NUMERIC_MAX_DIGITS;
+    int digits = type.limit ? type.limit : NUMERIC_MAX_DIGITS;
     if (numeric_round(number, scale, ROUND_NEAREST, result, error) &&
         (digits >= NUMERIC_MAX_DIGITS ||
          numeric_magnitude(result->coefficient) < numeric_powers_of_ten[digits]))

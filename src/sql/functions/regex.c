@@ -66,8 +66,12 @@ static bool compile(struct regex *regex, struct program *program, struct error *
     struct regex_translation *translation = &program->translation;
     TRY(regex_translate(buffer_slice(&regex->source), regex->flags, for_ranking, translation,
                         error));
-    uint32_t options = PCRE2_UTF | PCRE2_DOTALL | (for_ranking ? PCRE2_ANCHORED : 0) |
-                       (first_match_is_right(translation) ? 0 : PCRE2_NO_AUTO_POSSESS);
+    uint32_t options = PCRE2_UTF | PCRE2_DOTALL | (for_ranking ? PCRE2_ANCHORED : 0);
+    if (!first_match_is_right(translation))
+        options |= PCRE2_NO_AUTO_POSSESS;
+    /* With its shortcuts, PCRE2 10.42 misses the last a in "ba" for (?=a).?a. */
+    if (translation->has_lookaround)
+        options |= PCRE2_NO_START_OPTIMIZE;
     int code;
     size_t offset;
     program->code = pcre2_compile((PCRE2_SPTR)translation->pattern.data, translation->pattern.size,
@@ -94,6 +98,15 @@ static void free_program(struct program *program)
     *program = (struct program){0};
 }
 
+static bool is_better_last_round(const struct regex_part *part, struct span challenger,
+                                 struct span holder)
+{
+    if (part->lead)
+        return (challenger.start > holder.start) == (part->lead == PREFER_LONG);
+    /* PCRE2 ends (a*)* with an empty round, and PostgreSQL does not. */
+    return holder.start == holder.end;
+}
+
 /* Whether PostgreSQL prefers one match to another. The first part that differs decides. */
 static bool outranks(const struct regex_translation *translation, const struct span *challenger,
                      const struct span *holder)
@@ -104,8 +117,7 @@ static bool outranks(const struct regex_translation *translation, const struct s
         if ((challenger[i].start == PCRE2_UNSET) != (holder[i].start == PCRE2_UNSET))
             return false;
         if (challenger[i].start != holder[i].start)
-            return part->lead &&
-                   (challenger[i].start > holder[i].start) == (part->lead == PREFER_LONG);
+            return is_better_last_round(part, challenger[i], holder[i]);
         if (challenger[i].end != holder[i].end)
             return (challenger[i].end > holder[i].end) == (part->length != PREFER_SHORT);
     }

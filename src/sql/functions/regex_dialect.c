@@ -358,7 +358,7 @@ static bool take_anchor(struct translator *translator)
 static bool translate_lookaround(struct translator *translator)
 {
     bool was_inside = translator->in_lookaround;
-    translator->in_lookaround = true;
+    translator->in_lookaround = translator->result->has_lookaround = true;
     struct leaning ignored;
     TRY(translate_inside(translator, &ignored));
     translator->in_lookaround = was_inside;

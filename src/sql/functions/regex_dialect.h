@@ -29,6 +29,7 @@ struct regex_translation {
     size_t group_count;
     bool has_backreference;
     bool has_lazy_part;
+    bool has_lookaround;
     /* Whether backtracking may meet the matches of one extent in another order than PostgreSQL
      * ranks them. */
     bool needs_ranking;

@@ -127,8 +127,7 @@ static bool right(struct call *call, const struct value *arguments, struct value
 {
     struct slice text = arguments[0].bytes;
     int64_t count = arguments[1].integer;
-    /* PostgreSQL negates in 32 bits, so its lowest integer drops nothing. */
-    result->bytes = tail(call, text, count < 0 ? (int32_t)-count : length_of(call, text) - count);
+    result->bytes = tail(call, text, count < 0 ? -count : length_of(call, text) - count);
     return true;
 }
 
