@@ -88,14 +88,16 @@ struct expression *bind_value_function(struct planner *planner,
     return read_clock(planner, type, node->location);
 }
 
-static bool is_listed(const char *name, const char *const *names, size_t count)
+/* `count` if it is not there. */
+static size_t index_of(const char *name, const char *const *names, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(names[i], name) == 0)
-            return true;
-    }
-    return false;
+    size_t index = 0;
+    while (index < count && strcmp(names[index], name) != 0)
+        index++;
+    return index;
 }
+
+#define IS_LISTED(name, names) (index_of(name, names, COUNT_OF(names)) < COUNT_OF(names))
 
 static void *fail_unknown_function(struct planner *planner, const char *name, int location)
 {
@@ -151,15 +153,51 @@ const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *nod
     return name;
 }
 
+/* The one function that takes arguments by name. A part that is left out is 0. */
+static struct expression *bind_make_interval(struct planner *planner, const struct scope *scope,
+                                             const PgQuery__FuncCall *node)
+{
+    static const char *const names[] = {"years", "months", "weeks", "days",
+                                        "hours", "mins",   "secs"};
+    struct expression *parts[COUNT_OF(names)] = {0};
+    size_t next = 0; /* the part that an argument without a name would be */
+    for (size_t i = 0; i < node->n_args; i++) {
+        const PgQuery__Node *argument = node->args[i];
+        size_t part = next++;
+        if (argument->node_case == PG_QUERY__NODE__NODE_NAMED_ARG_EXPR) {
+            part = index_of(argument->named_arg_expr->name, names, COUNT_OF(names));
+            argument = argument->named_arg_expr->arg;
+            next = COUNT_OF(names);
+        }
+        if (part >= COUNT_OF(names) || parts[part]) {
+            planner_fail(planner, node_location(node->args[i]),
+                         "make_interval does not take this argument");
+            return planner_hint(planner, "it takes years, months, weeks, days, hours, mins and "
+                                         "secs, each once, and those with names last");
+        }
+        if (!(parts[part] = bind_expression(planner, scope, argument)))
+            return NULL;
+    }
+    for (size_t part = 0; part < COUNT_OF(parts); part++) {
+        if (!parts[part] &&
+            !(parts[part] = expression_constant(planner, (struct value){0}, type_of(TYPE_INTEGER),
+                                                node->location)))
+            return NULL;
+    }
+    struct call_site site = {"make_interval", false, parts, COUNT_OF(parts), node->location};
+    return bind_scalar_call(planner, &site);
+}
+
 static struct expression *bind_function(struct planner *planner, const struct scope *scope,
                                         const PgQuery__FuncCall *node, const char *name)
 {
-    bool exists = function_name_exists(scalar_function_tables, name);
     enum type_id cast = node->n_args == 1 ? type_by_catalog_name(name) : TYPE_UNKNOWN;
     if (cast != TYPE_UNKNOWN) /* as in date(ts) */
         return coerce(planner, bind_expression(planner, scope, node->args[0]), type_of(cast),
                       CAST_EXPLICIT);
-    if (!exists)
+    if (strcmp(name, "make_interval") == 0)
+        return bind_make_interval(planner, scope, node);
+    if (!function_name_exists(scalar_function_tables, name))
         return fail_unknown_function(planner, name, node->location);
 
     struct expression_list arguments = {0};
@@ -193,10 +231,10 @@ struct expression *bind_call(struct planner *planner, const struct scope *scope,
         return NULL;
     if (is_aggregate)
         return bind_aggregate(planner, scope, node, name);
-    bool is_clock = node->n_args == 0 && is_listed(name, clocks, COUNT_OF(clocks));
+    bool is_clock = node->n_args == 0 && IS_LISTED(name, clocks);
     if (is_clock && planner->is_query)
         return read_clock(planner, type_of(TYPE_TIMESTAMPTZ), node->location);
-    if (is_clock || is_listed(name, volatiles, COUNT_OF(volatiles)))
+    if (is_clock || IS_LISTED(name, volatiles))
         return refuse_changing(planner, name, "()", node->location);
     return bind_function(planner, scope, node, name);
 }

@@ -145,7 +145,9 @@ static bool bind_formulas(struct table *table)
         return true;
 
     TRY(relation->generated = PLANNER_NEW(table->planner, struct expression *, schema.count));
+    TRY(relation->is_generated = PLANNER_NEW(table->planner, bool, schema.count));
     for (size_t c = 0; c < schema.count; c++) {
+        relation->is_generated[c] = table->formulas[c] != NULL;
         if (table->formulas[c])
             TRY(bind_formula(table, c));
         else

@@ -221,8 +221,7 @@ static void put_formulas(const struct printer *printer, const struct relation *s
 {
     for (size_t c = 0; source->generated && c < source->schema.count; c++) {
         const struct expression *formula = source->generated[c];
-        if (!formula || (read && !read[c]) ||
-            (formula->kind == EXPRESSION_COLUMN && formula->column == c))
+        if (!formula || !source->is_generated[c] || (read && !read[c]))
             continue;
         start_line(printer, depth, "generate ");
         put_name(printer, &source->schema.columns[c]);

@@ -7,7 +7,6 @@
 
 #include <pg_query.h>
 #include <signal.h>
-#include <utf8proc.h>
 
 /* libpg_query takes about 2 KiB of stack for each level, and a token can make several. */
 #define PARSER_STACK_BYTES (32 * KIB * SQL_MAX_NESTING)
@@ -74,20 +73,6 @@ int sql_text_skip_blanks(const struct sql_text *text, int location)
         }
     }
     return (int)at;
-}
-
-size_t sql_valid_prefix(struct slice text)
-{
-    size_t at = 0;
-    while (at < text.size) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t size =
-            utf8proc_iterate((const uint8_t *)text.data + at, (ssize_t)(text.size - at), &point);
-        if (size <= 0 || point == 0)
-            break;
-        at += (size_t)size;
-    }
-    return at;
 }
 
 struct parse_job {
@@ -214,7 +199,7 @@ static bool run_job(struct parse_job *job)
     if (sql.size > SQL_MAX_BYTES)
         return refuse(job, 0, "the SQL is too long or too deep to parse: it is over 1 MiB",
                       "shorten it, or split it into several pipelines");
-    size_t valid = sql_valid_prefix(sql);
+    size_t valid = text_valid_size(sql);
     if (valid < sql.size)
         return refuse(job, (int)valid, "the SQL is not valid UTF-8 text", "save it as UTF-8");
     if (!(job->sql = arena_copy(job->arena, sql)))

@@ -46,6 +46,3 @@ const char *node_string(const PgQuery__Node *node);
 
 /* The name of a built-in type, function or operator: "x" for x and pg_catalog.x, else NULL. */
 const char *node_builtin_name(PgQuery__Node *const *parts, size_t count);
-
-/* The length of the longest start that is UTF-8 without a zero byte. */
-size_t sql_valid_prefix(struct slice text);

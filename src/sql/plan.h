@@ -103,6 +103,7 @@ struct relation {
     /* For a source with generated columns: an expression for each column over the connector's row,
      * which is NULL for a column that nothing reads. Otherwise NULL. */
     struct expression **generated;
+    bool *is_generated; /* by column; NULL whenever `generated` is */
 
     struct plan *plan;             /* of a materialized view */
     const struct plan *definition; /* of a plain view: the planner copies it to each use */

@@ -108,7 +108,7 @@ static bool record_variable(struct planner *planner, const char *name, const cha
                             int location)
 {
     struct option_list *read = &planner->read_variables;
-    if (sql_valid_prefix(slice_of(value)) < strlen(value))
+    if (text_valid_size(slice_of(value)) < strlen(value))
         return PLANNER_FAIL(planner, location, "the environment variable %s is not UTF-8", name);
     if (find_variable(read, name))
         return true;
