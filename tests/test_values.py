@@ -49,6 +49,7 @@ CASTS = r"""
 0.1::real::float8 ; 0.1::real::numeric ; 1234567::real::numeric ; 1e20::float8::numeric
 (1::float8 / 3)::numeric ; 1e-300::float8::numeric ; 2.675::float8::numeric(5,2)
 1e300::float8::numeric ; 1e30::float8::numeric(5,2) ; 100::numeric(4,2) ; 99::numeric(4,2)
+(-0.0)::float8 ; (-1e300)::float8 ; 1e39::real
 true::int ; 5::boolean ; 0::boolean ; true::text ; false::varchar(2) ; 12345::varchar(3)
 '\x01'::bytea::text ; 'abc'::text::bytea ; ' 12 '::text::int ; 'x'::varchar::int
 '1.5'::jsonb::int ; '1.50'::jsonb::numeric ; '1.555'::jsonb::numeric(4,2) ; '0.1'::jsonb::real

@@ -50,16 +50,29 @@ static bool is_string_literal(const struct expression *expression)
     return expression->type.id == TYPE_UNKNOWN && !expression->constant.is_null;
 }
 
+/* Zero is left out because -0.0 is a numeric, which has no negative zero. */
+static bool is_nonzero_decimal(const PgQuery__Node *node)
+{
+    if (node->node_case != PG_QUERY__NODE__NODE_A_CONST ||
+        node->a_const->val_case != PG_QUERY__A__CONST__VAL_FVAL)
+        return false;
+    const char *text = node->a_const->fval->fval;
+    return ascii_is_digit(text[strspn(text, "-0.")]);
+}
+
 static struct expression *bind_cast(struct planner *planner, const struct scope *scope,
                                     const PgQuery__TypeCast *node)
 {
-    struct expression *value = bind_expression(planner, scope, node->arg);
-    if (!value)
-        return NULL;
     struct type type;
     if (!bind_type(planner, node->type_name, &type))
         return NULL;
-    return coerce(planner, value, type, CAST_EXPLICIT);
+    /* A float is read from the digits, since a numeric cannot hold 1e300. */
+    const PgQuery__Node *source = node->arg;
+    struct expression *value = type_is_float(type.id) && is_nonzero_decimal(source)
+                                   ? bind_literal(planner, source->a_const->fval->fval,
+                                                  TYPE_UNKNOWN, source->a_const->location)
+                                   : bind_expression(planner, scope, source);
+    return value ? coerce(planner, value, type, CAST_EXPLICIT) : NULL;
 }
 
 static struct expression *bind_logic(struct planner *planner, const struct scope *scope,

@@ -34,7 +34,8 @@ def lines(text: str) -> list[str]:
 
 def wording(failure: str) -> str:
     """The start of PostgreSQL's message, which Pawl's shares. Details may differ."""
-    return re.split(r'[:"]', failure)[0].strip() or failure.rsplit('"', 1)[-1]
+    start = re.split(r'[:"]', failure)[0].strip()
+    return f": {start}" if start else failure.rsplit('"', 1)[-1]
 
 
 class Scalars:
