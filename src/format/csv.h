@@ -2,8 +2,8 @@
  * unquoted value standing for itself. */
 #pragma once
 
+#include "format/bytes.h"
 #include "format/field.h"
-#include "format/words.h"
 
 /* Walks a record's fields. Even an empty record has one. */
 struct csv_fields {

@@ -1,9 +1,9 @@
 #include "format/decoder.h"
 
+#include "format/bytes.h"
 #include "format/encoding.h"
 #include "format/group.h"
 #include "format/simd.h"
-#include "format/words.h"
 
 #include <stdlib.h>
 

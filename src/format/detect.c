@@ -89,17 +89,19 @@ static size_t count_known_names(struct detection *detection, struct slice record
             return 0;
         known += match.column != NO_COLUMN;
     }
-    return MIN(known, detection->column_count);
+    return known;
 }
 
-/* Leaves the cursor on the first record that names the most columns. False if none names any. */
+/* Leaves the cursor on the first record that names most of the columns or, failing that, more than
+ * any other does. False if none names any. */
 static bool find_header(struct detection *detection, struct sample_cursor *header)
 {
+    size_t most = detection->column_count / 2 + 1;
     size_t best = 0;
     for (const char *delimiter = detection->sample.delimiters; *delimiter; delimiter++) {
         struct sample_cursor cursor = sample_walk(&detection->sample, *delimiter);
-        for (size_t count = 0; count < SAMPLE_HEAD_RECORDS && best < detection->column_count &&
-                               sample_next(&cursor, &detection->arena);
+        for (size_t count = 0;
+             count < SAMPLE_HEAD_RECORDS && best < most && sample_next(&cursor, &detection->arena);
              count++) {
             size_t known = count_known_names(detection, cursor.text, *delimiter);
             if (known > best) {

@@ -1,12 +1,11 @@
 #include "format/encoding.h"
 
-#include "format/words.h"
+#include "format/bytes.h"
 
 #include <utf8proc.h>
 
 #define NO_CHARACTER (-1)
 #define REPLACEMENT_CHARACTER 0xfffd
-#define HIGH_BITS UINT64_C(0x8080808080808080)
 
 struct character {
     int32_t point; /* or NO_CHARACTER */
@@ -66,11 +65,19 @@ static size_t write_utf8(int32_t point, char *to)
 static struct slice skip_ascii(struct slice bytes)
 {
     size_t at = 0;
-    while (at + 8 <= bytes.size && !(load_u64(bytes.data + at) & HIGH_BITS))
+    while (at + 8 <= bytes.size && !(load_u64(bytes.data + at) & EACH_BYTE(0x80)))
         at += 8;
     while (at < bytes.size && (uint8_t)bytes.data[at] < 0x80)
         at++;
     return text_after(bytes, at);
+}
+
+static size_t leading_non_ascii(struct slice bytes)
+{
+    size_t count = 0;
+    while (count < bytes.size && (uint8_t)bytes.data[count] >= 0x80)
+        count++;
+    return count;
 }
 
 bool encoding_is_ascii(struct slice bytes)
@@ -84,10 +91,10 @@ static bool is_text(struct slice bytes)
     if (memchr(bytes.data, 0, bytes.size))
         return false;
     while ((bytes = skip_ascii(bytes)).size) {
-        struct character next = next_utf8(bytes);
-        if (next.point == NO_CHARACTER)
+        struct slice run = {bytes.data, leading_non_ascii(bytes)};
+        if (text_valid_size(run) < run.size)
             return false;
-        bytes = text_after(bytes, next.size);
+        bytes = text_after(bytes, run.size);
     }
     return true;
 }
@@ -124,14 +131,6 @@ enum encoding encoding_of_start(struct slice start, size_t *mark_bytes)
     if (MAX(little, big) < MAX(2, units / 4) || MIN(little, big) > MAX(little, big) / 4)
         return ENCODING_OPEN;
     return little > big ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
-}
-
-static size_t leading_non_ascii(struct slice bytes)
-{
-    size_t count = 0;
-    while (count < bytes.size && (uint8_t)bytes.data[count] >= 0x80)
-        count++;
-    return count;
 }
 
 enum encoding encoding_guess(struct slice bytes)

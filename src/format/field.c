@@ -1,8 +1,8 @@
 #include "format/field.h"
 
+#include "format/bytes.h"
 #include "format/csv.h"
 #include "format/json.h"
-#include "format/words.h"
 #include "value/jsonb.h"
 
 bool field_text(struct field field, struct arena *arena, struct slice *text, struct error *error)
@@ -107,7 +107,7 @@ static enum reading refuse_value(const struct column *column, struct slice text,
               excerpt_of(text).text, type_name(column->type.id), column->name,
               has_detail ? ": " : "", has_detail ? cause.message : "");
     if (looks_like_null(text))
-        error_set_hint(reason, "if that stands for a missing value, set \"null\" = '%s'",
+        error_set_hint(reason, "if that stands for a missing value, set null = '%s'",
                        excerpt_of(text).text);
     return READ_BAD;
 }
@@ -145,6 +145,11 @@ enum reading field_convert(const struct field_rules *rules, const struct column 
                   "column \"%s\" has no value, but is declared NOT NULL or part of the PRIMARY KEY",
                   column->name);
         return READ_BAD;
+    }
+
+    if (column->type.id == TYPE_TEXT && field.kind != FIELD_NESTED) {
+        *value = (struct value){.bytes = text};
+        return READ_OK;
     }
 
     /* Even a value that explains itself waits, so that what it shows holds for the whole file. */

@@ -2,7 +2,8 @@
  * that each loop does one thing to rows that do not wait for each other.
  *
  * It decodes ordinary rows only, and never refuses one. Whatever it is unsure of, it leaves to its
- * scalar twin, the splitter, which alone defines what a record means. */
+ * scalar twin (record_read, splitter_split and field_convert), which alone defines what a record
+ * means. */
 #pragma once
 
 #include "format/splitter.h"
@@ -45,7 +46,7 @@ struct group_column {
     const struct column *column;
     struct value *values; /* from the group's first row on */
     row_set converted;    /* the value is final */
-    row_set bare, quoted; /* its `bytes` are the field's text, which has no escapes or padding */
+    row_set bare, quoted; /* its `bytes` are the field's text, without escapes, and trimmed */
 };
 
 struct group {

@@ -1,12 +1,11 @@
 /* Converts a group's fields, a column at a time. The plainest spellings are parsed here, eight
  * digits at once, and all others go to field_convert. Loads may reach into the window's padding. */
+#include "format/bytes.h"
 #include "format/group.h"
 #include "format/simd.h"
-#include "format/words.h"
 #include "value/datetime.h"
 #include "value/numeric.h"
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 /* As many as always fit an int64_t, and a double's significand. */
 #define MAX_DIGITS 18
 #define MAX_DOUBLE_DIGITS 15
@@ -57,9 +56,9 @@ static inline bool append_digits(const char *text, size_t size, uint64_t *number
     return true;
 }
 
-static NEVER_INLINE bool read_long_decimal(struct slice text, struct decimal *number)
+static NEVER_INLINE bool read_long_decimal(struct slice text, char mark, struct decimal *number)
 {
-    const char *point = memchr(text.data, '.', text.size);
+    const char *point = memchr(text.data, mark, text.size);
     size_t whole = point ? (size_t)(point - text.data) : text.size;
     number->scale = point ? text.size - whole - 1 : 0;
     number->digits = whole + number->scale;
@@ -69,8 +68,8 @@ static NEVER_INLINE bool read_long_decimal(struct slice text, struct decimal *nu
            append_digits(text.data + whole + 1, number->scale, &number->magnitude);
 }
 
-/* A point must have digits on both sides. */
-static ALWAYS_INLINE bool read_decimal(struct slice text, struct decimal *number)
+/* A decimal mark must have digits on both sides. */
+static ALWAYS_INLINE bool read_decimal(struct slice text, char mark, struct decimal *number)
 {
     TRY(text.size > 0);
     number->sign_size = group_sign_size(text.data);
@@ -78,7 +77,7 @@ static ALWAYS_INLINE bool read_decimal(struct slice text, struct decimal *number
     if (UNLIKELY(text.size == 0 || text.size > 8)) {
         /* A copy, so that `number` can stay in registers. */
         struct decimal long_number = *number;
-        TRY(read_long_decimal(text, &long_number));
+        TRY(read_long_decimal(text, mark, &long_number));
         *number = long_number;
         return true;
     }
@@ -91,7 +90,7 @@ static ALWAYS_INLINE bool read_decimal(struct slice text, struct decimal *number
         number->digits--;
         number->scale = 7 - point;
         if ((others & (others - 1)) || number->scale == 0 || number->scale == number->digits ||
-            text.data[number->digits - number->scale] != '.')
+            text.data[number->digits - number->scale] != mark)
             return false;
         uint64_t whole = (others >> 7) - 1;
         word = (word & whole) << 8 | (word & ~whole << 8);
@@ -114,7 +113,7 @@ SIMD_FUNCTION static row_set convert_integers(struct value *values, row_set rows
         struct row_run run = row_take_run(&rows);
         for (size_t row = run.first; row < run.end; row++) {
             struct decimal number;
-            if (LIKELY(read_decimal(values[row].bytes, &number) && number.scale == 0 &&
+            if (LIKELY(read_decimal(values[row].bytes, '.', &number) && number.scale == 0 &&
                        number.magnitude <= largest))
                 values[row].integer = signed_value(number);
             else
@@ -140,14 +139,16 @@ static inline bool fit_numeric(struct type type, struct decimal *number)
     return type.limit == 0 || number->digits <= (size_t)type.limit;
 }
 
-SIMD_FUNCTION static row_set convert_numerics(struct value *values, row_set rows, struct type type)
+SIMD_FUNCTION static row_set convert_numerics(struct value *values, row_set rows, struct type type,
+                                              char mark)
 {
     row_set others = 0;
     while (rows) {
         struct row_run run = row_take_run(&rows);
         for (size_t row = run.first; row < run.end; row++) {
             struct decimal number;
-            if (LIKELY(read_decimal(values[row].bytes, &number) && fit_numeric(type, &number))) {
+            if (LIKELY(read_decimal(values[row].bytes, mark, &number) &&
+                       fit_numeric(type, &number))) {
                 values[row].coefficient = signed_value(number);
                 values[row].scale = (int16_t)number.scale;
             } else {
@@ -159,13 +160,13 @@ SIMD_FUNCTION static row_set convert_numerics(struct value *values, row_set rows
 }
 
 /* Both sides of the division are exact, so its one rounding gives the nearest double. */
-static row_set convert_doubles(struct value *values, row_set rows)
+static row_set convert_doubles(struct value *values, row_set rows, char mark)
 {
     row_set others = 0;
     while (rows) {
         size_t row = row_take(&rows);
         struct decimal number;
-        if (read_decimal(values[row].bytes, &number) && number.digits <= MAX_DOUBLE_DIGITS) {
+        if (read_decimal(values[row].bytes, mark, &number) && number.digits <= MAX_DOUBLE_DIGITS) {
             double real =
                 (double)(int64_t)number.magnitude / (double)(int64_t)power_of_ten(number.scale);
             values[row].real = number.sign_size ? -real : real;
@@ -276,18 +277,7 @@ static row_set rows_equal_to(const struct value *values, row_set rows, struct sl
     return found;
 }
 
-static row_set rows_with_point(const struct value *values, row_set rows)
-{
-    row_set found = 0;
-    while (rows) {
-        size_t row = row_take(&rows);
-        if (memchr(values[row].bytes.data, '.', values[row].bytes.size))
-            found |= row_bit(row);
-    }
-    return found;
-}
-
-static row_set convert_plain(struct type type, struct value *values, row_set rows)
+static row_set convert_plain(struct type type, char mark, struct value *values, row_set rows)
 {
     switch (type.id) {
     case TYPE_TEXT:
@@ -303,9 +293,9 @@ static row_set convert_plain(struct type type, struct value *values, row_set row
     case TYPE_BIGINT:
         return convert_integers(values, rows, INT64_MAX);
     case TYPE_NUMERIC:
-        return convert_numerics(values, rows, type);
+        return convert_numerics(values, rows, type, mark);
     case TYPE_DOUBLE:
-        return convert_doubles(values, rows);
+        return convert_doubles(values, rows, mark);
     case TYPE_DATE:
         return convert_dates(values, rows, false);
     case TYPE_TIMESTAMP:
@@ -316,19 +306,19 @@ static row_set convert_plain(struct type type, struct value *values, row_set row
     }
 }
 
-/* The rows whose text may not mean what it plainly says. */
-static row_set rows_in_doubt(const struct group *group, const struct group_column *column,
-                             row_set rows)
+/* Returns the rows that are left for field_convert. */
+static row_set convert_texts(const struct group *group, struct group_column *column, row_set rows)
 {
+    /* No text has a zero byte, so while the mark is open, a number with one is left. */
+    static const char marks[DECIMAL_COUNT] = {[DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ','};
     const struct dialect *dialect = group->rules.dialect;
     struct slice null_text = group->rules.options->null_text;
-    enum type_id type = column->column->type.id;
-    row_set in_doubt = null_text.size ? rows_equal_to(column->values, rows, null_text) : 0;
-    if (dialect->decimal != DECIMAL_POINT && (type == TYPE_NUMERIC || type == TYPE_DOUBLE)) {
-        row_set json_numbers = dialect->kind == FORMAT_JSON ? column->bare : 0;
-        in_doubt |= rows_with_point(column->values, rows & ~json_numbers);
-    }
-    return in_doubt;
+    row_set nulls = null_text.size ? rows_equal_to(column->values, rows, null_text) : 0;
+    rows &= ~nulls;
+    row_set json_numbers = dialect->kind == FORMAT_JSON ? column->bare : 0;
+    struct type type = column->column->type;
+    return nulls | convert_plain(type, '.', column->values, rows & json_numbers) |
+           convert_plain(type, marks[dialect->decimal], column->values, rows & ~json_numbers);
 }
 
 void group_convert_field(struct group *group, struct group_column *column, size_t row,
@@ -351,9 +341,7 @@ static void convert_column(struct group *group, struct group_column *column)
     while (nulls)
         column->values[row_take(&nulls)] = VALUE_NULL;
 
-    row_set others = rows_in_doubt(group, column, texts);
-    others |= convert_plain(column->column->type, column->values, texts & ~others);
-
+    row_set others = convert_texts(group, column, texts);
     bool is_json = group->rules.dialect->kind == FORMAT_JSON;
     enum field_kind bare = is_json ? FIELD_NUMBER : FIELD_UNQUOTED;
     enum field_kind quoted = is_json ? FIELD_STRING : FIELD_QUOTED;

@@ -177,7 +177,12 @@ static inline void take_unusual_field(const struct csv_reader *reader, struct gr
     if (text->size == 0 && group->rules.options->null_text.size == 0)
         return;
     if (text->size == 0 || text->data[0] != '"') {
-        group_convert_field(group, column, row, (struct field){*text, FIELD_UNQUOTED, false});
+        if (group->rules.options->trims)
+            *text = text_trim_blanks(*text);
+        if (text->size == 0)
+            group_convert_field(group, column, row, (struct field){*text, FIELD_UNQUOTED, false});
+        else
+            column->bare |= row_bit(row);
         return;
     }
     *text = (struct slice){text->data + 1, text->size - 2};

@@ -1,11 +1,11 @@
 /* The fast path for JSON Lines. Programs write their keys in a steady order, so the reader learns
  * the bytes that lead from each value to the next, and compares those in place of parsing them. A
  * row may leave out any of those steps. It is well-formed if they bring it to its closing brace. */
+#include "format/bytes.h"
 #include "format/encoding.h"
 #include "format/group.h"
 #include "format/json.h"
 #include "format/simd.h"
-#include "format/words.h"
 
 #include <stdlib.h>
 

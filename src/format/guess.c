@@ -1,6 +1,6 @@
 #include "format/guess.h"
 
-#include "format/words.h"
+#include "format/bytes.h"
 
 const char *const guess_null_words[GUESS_NULL_WORDS] = {"NA",   "N/A", "n/a",  "#N/A", "NULL",
                                                         "null", "\\N", "None", "-"};

@@ -1,6 +1,6 @@
 #include "format/json.h"
 
-#include "format/words.h"
+#include "format/bytes.h"
 #include "value/jsonb.h"
 
 #include <utf8proc.h>
@@ -80,15 +80,27 @@ static bool scan_escape(struct scanner *scanner, int32_t *point)
     return true;
 }
 
+/* Moves to the first quote, backslash or control character. */
+static inline const char *skip_plain(const char *at, const char *end)
+{
+    for (; end - at >= 8; at += 8) {
+        uint64_t word = load_u64(at);
+        uint64_t stops =
+            any_byte_below(word, ' ') | any_byte_equal(word, '"') | any_byte_equal(word, '\\');
+        if (stops)
+            return at + __builtin_ctzll(stops) / 8;
+    }
+    while (at < end && (uint8_t)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
 static bool scan_string(struct scanner *scanner, struct field *field)
 {
     const char *start = ++scanner->at;
     *field = (struct field){.kind = FIELD_STRING};
     for (;;) {
-        const char *at = scanner->at;
-        while (at < scanner->end && (uint8_t)*at >= ' ' && *at != '"' && *at != '\\')
-            at++;
-        scanner->at = at;
+        const char *at = scanner->at = skip_plain(scanner->at, scanner->end);
         if (accept(scanner, '"')) {
             field->text = text_between(start, at);
             return true;

@@ -1,8 +1,8 @@
 #include "format/names.h"
 
 #include "base/hash.h"
+#include "format/bytes.h"
 #include "format/encoding.h"
-#include "format/words.h"
 
 #include <utf8proc.h>
 

@@ -1,5 +1,5 @@
+#include "format/bytes.h"
 #include "format/choices.h"
-#include "format/words.h"
 
 /* A list of these ends with a NULL word. */
 struct choice {

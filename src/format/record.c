@@ -1,8 +1,8 @@
 #include "format/record.h"
 
+#include "format/bytes.h"
 #include "format/csv.h"
 #include "format/encoding.h"
-#include "format/words.h"
 
 #define END_OF_BYTES (-1)
 
@@ -15,6 +15,9 @@ static inline int unit_at(enum encoding encoding, struct slice bytes, size_t at)
 size_t record_line_end(enum encoding encoding, struct slice bytes, size_t from)
 {
     size_t width = encoding_width(encoding);
+    while (width == 1 && from + 8 <= bytes.size &&
+           !any_byte_below(load_u64(bytes.data + from), '\r' + 1))
+        from += 8;
     for (size_t at = from; at + width <= bytes.size; at += width) {
         if (ascii_is_line_end(encoding_unit(encoding, bytes.data + at)))
             return at;

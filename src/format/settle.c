@@ -1,7 +1,7 @@
 /* Settles a file's encoding, decimal mark and date order from the values in it. */
+#include "format/bytes.h"
 #include "format/encoding.h"
 #include "format/splitter.h"
-#include "format/words.h"
 
 /* Enough records for a typing mistake among them to be outvoted. */
 #define VOTING_RECORDS 200

@@ -1,5 +1,5 @@
+#include "format/bytes.h"
 #include "format/spelling.h"
-#include "format/words.h"
 #include "value/numeric.h"
 
 /* A number as PostgreSQL spells it. */

@@ -13,6 +13,20 @@ static inline bool ascii_is_line_end(int byte)
     return byte == '\n' || byte == '\r';
 }
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* Zero if none of a word's bytes is below the limit, which is at most 0x80. Otherwise its lowest
+ * bit is in the first byte that is. */
+static inline uint64_t any_byte_below(uint64_t word, uint8_t limit)
+{
+    return (word - EACH_BYTE(limit)) & ~word & EACH_BYTE(0x80);
+}
+
+static inline uint64_t any_byte_equal(uint64_t word, uint8_t byte)
+{
+    return any_byte_below(word ^ EACH_BYTE(byte), 1);
+}
+
 static inline struct slice text_trim_blanks(struct slice text)
 {
     while (text.size && ascii_is_blank(text.data[0]))
