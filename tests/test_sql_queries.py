@@ -32,6 +32,7 @@ QUERIES = [
     "SELECT NULL UNION ALL SELECT 1.50 UNION ALL SELECT '2'",
     "SELECT r = 1.1, r = '1.1', r IN (1.1, 2.5), r IN (1.1), nullif(r, 0) FROM t",
     "SELECT day > timestamp '2030-01-01', day < timestamp 'infinity' FROM t",
+    "SELECT make_interval(days => n, secs => r), make_interval(1, hours => 2) FROM t",
     # Errors that are guarded, or never computed
     "SELECT CASE WHEN n <> 0 THEN 10 / n END, n = 0 OR 10 / n > 1, coalesce(id, 1 / n) FROM t",
     "SELECT CASE WHEN false THEN 1 / 0 ELSE 1 END, coalesce(1, 1 / 0), false AND 1 / 0 = 1",
@@ -39,6 +40,7 @@ QUERIES = [
     "SELECT sum(10 / n) FILTER (WHERE n <> 0) FROM t",
     "SELECT * FROM ratios WHERE n <> 0",
     "SELECT id FROM ratios",
+    "SELECT * FROM (SELECT n, sum(10 / n) FROM t GROUP BY n) AS s WHERE n <> 0",
     "SELECT n, 10 / min(n) FROM t GROUP BY n HAVING min(n) <> 0",
     "SELECT id, e, e ->> 'k' FROM t, jsonb_array_elements(doc) e WHERE jsonb_typeof(doc) = 'array'",
     # FROM

@@ -114,7 +114,9 @@ def test_expressions(stored: Twins, seed: int, rounds: int) -> None:
         outputs = [stored.draw(make)[len("SELECT ") : -len(" FROM latest")] for _ in range(30)]
         sql = f"SELECT {', '.join(outputs)} FROM latest ORDER BY latest.id"
         expected, actual = stored.postgres.copy_csv(sql), stored.pawl.query_csv(sql)
-        for output, ours, theirs in zip(outputs, by_column(actual), by_column(expected), strict=True):
+        for output, ours, theirs in zip(
+            outputs, by_column(actual), by_column(expected), strict=True
+        ):
             assert ours == theirs, output
         assert actual == expected, sql
 

@@ -40,7 +40,8 @@ static bool check_clauses(const struct select *select)
     };
     struct planner *planner = select->planner;
     if (node->with_clause) {
-        planner_refuse(planner, node->with_clause->location,
+        int location = node->with_clause->location;
+        planner_refuse(planner, location >= 0 ? location : select->location,
                        node->with_clause->recursive ? "WITH RECURSIVE" : "WITH");
         return FAIL_HINT(planner->error, "use a view, or a subquery in FROM");
     }

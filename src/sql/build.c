@@ -80,27 +80,33 @@ static bool filter_input(struct planner *planner, struct plan *plan, size_t inpu
     return (plan->inputs[input] = push_filter(planner, plan->inputs[input], predicate)) != NULL;
 }
 
-/* The conditions that do not read the element come first, and so guard the array. */
-static struct plan *filter_unnest(struct planner *planner, struct plan *unnest,
-                                  struct expression *predicate)
+/* Moves beneath a node the conditions that read only its first `width` columns, which its input has
+ * too. Leaves the others in *predicate, or NULL. */
+static bool push_conditions(struct planner *planner, struct plan *plan, size_t width,
+                            struct expression **predicate)
 {
-    struct expression_list before = {0};
-    struct expression_list after = {0};
+    struct expression_list moved = {0};
+    struct expression_list kept = {0};
     size_t count;
-    struct expression *const *parts = expression_conjuncts(&predicate, &count);
+    struct expression *const *parts = expression_conjuncts(predicate, &count);
     for (size_t i = 0; i < count; i++) {
-        bool early = expression_column_extent(parts[i]) <= unnest->inputs[0]->schema.count;
-        if (!expression_list_add(planner, early ? &before : &after, parts[i]))
-            return NULL;
+        bool moves = parts[i]->varies && expression_column_extent(parts[i]) <= width;
+        TRY(expression_list_add(planner, moves ? &moved : &kept, parts[i]));
     }
-    if (before.count &&
-        !filter_input(planner, unnest, 0,
-                      expression_junction(planner, EXPRESSION_AND, before.items, before.count)))
-        return NULL;
-    if (!after.count)
-        return unnest;
-    return make_filter(planner, unnest,
-                       expression_junction(planner, EXPRESSION_AND, after.items, after.count));
+    *predicate = NULL;
+    if (kept.count)
+        TRY(*predicate = expression_junction(planner, EXPRESSION_AND, kept.items, kept.count));
+    return !moved.count ||
+           filter_input(planner, plan, 0,
+                        expression_junction(planner, EXPRESSION_AND, moved.items, moved.count));
+}
+
+/* A condition on the keys alone drops rows before they are grouped. */
+static bool add_having(struct planner *planner, struct plan *plan, struct expression *condition)
+{
+    struct aggregate_plan *aggregate = &plan->aggregate;
+    TRY(condition && push_conditions(planner, plan, aggregate->key_count, &condition));
+    return !condition || (aggregate->having = both(planner, aggregate->having, condition));
 }
 
 static struct plan *push_filter(struct planner *planner, struct plan *input,
@@ -115,7 +121,9 @@ static struct plan *push_filter(struct planner *planner, struct plan *input,
         predicate = expression_substitute(planner, predicate, input->projections);
         return filter_input(planner, input, 0, predicate) ? input : NULL;
     case PLAN_UNNEST:
-        return filter_unnest(planner, input, predicate);
+        if (!push_conditions(planner, input, input->inputs[0]->schema.count, &predicate))
+            return NULL;
+        return predicate ? make_filter(planner, input, predicate) : input;
     case PLAN_UNION:
         for (size_t i = 0; i < input->input_count; i++) {
             if (!filter_input(planner, input, i, expression_reuse(planner, predicate)))
@@ -124,8 +132,7 @@ static struct plan *push_filter(struct planner *planner, struct plan *input,
         return input;
     case PLAN_AGGREGATE:
         predicate = expression_substitute(planner, predicate, input->aggregate.outputs);
-        input->aggregate.having = both(planner, input->aggregate.having, predicate);
-        return input->aggregate.having ? input : NULL;
+        return add_having(planner, input, predicate) ? input : NULL;
     default:
         return make_filter(planner, input, predicate);
     }
@@ -197,7 +204,11 @@ struct plan *build_aggregate(struct planner *planner, struct plan *input,
     }
     if (!input)
         return NULL;
-    return make_node(planner, (struct plan){PLAN_AGGREGATE, schema, .aggregate = aggregate}, input);
+    struct expression *having = aggregate.having;
+    aggregate.having = NULL;
+    struct plan *plan =
+        make_node(planner, (struct plan){PLAN_AGGREGATE, schema, .aggregate = aggregate}, input);
+    return plan && (!having || add_having(planner, plan, having)) ? plan : NULL;
 }
 
 /* Stands for a side's column while the common type is chosen. A literal stands for itself. */

@@ -265,7 +265,7 @@ static void put_plan(const struct printer *printer, const struct plan *plan, siz
     struct row input = {.output_of = plan->input_count ? plan->inputs[0] : plan};
     switch (plan->kind) {
     case PLAN_SCAN:
-        start_line(printer, depth, "scan ");
+        start_line(printer, depth, plan->changing ? "follow changes of " : "scan ");
         sql_quote_name(plan->relation->name, printer->out);
         if (printer->exact)
             put_formulas(printer, plan->relation, plan->read, depth + 1);

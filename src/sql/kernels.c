@@ -121,6 +121,25 @@ SPECIALIZED size_t select_compared(order_function *order, enum type_id type, uns
     return count;
 }
 
+/* Sizes first and bytes second, so that neither loop has a branch that is hard to predict. */
+static size_t select_equal_bytes(const struct value *column, struct slice wanted,
+                                 struct selection rows, uint16_t *passed)
+{
+    size_t same_size = 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        uint16_t row = rows.rows[i];
+        passed[same_size] = row;
+        same_size += !column[row].is_null & (column[row].bytes.size == wanted.size);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < same_size; i++) {
+        uint16_t row = passed[i];
+        passed[count] = row;
+        count += same_bytes(column[row].bytes.data, wanted.data, wanted.size);
+    }
+    return count;
+}
+
 size_t kernel_select_compared(enum type_id type, unsigned comparison, struct vector left,
                               struct vector right, struct selection rows, uint16_t *passed)
 {
@@ -132,6 +151,8 @@ size_t kernel_select_compared(enum type_id type, unsigned comparison, struct vec
     case AS_NUMERIC:
         return select_compared(order_numerics, type, comparison, left, right, rows, passed);
     case AS_BYTES:
+        if (comparison == COMPARISON_EQUAL && left.mask && !right.mask && !right.values->is_null)
+            return select_equal_bytes(left.values, right.values->bytes, rows, passed);
         if (comparison == COMPARISON_EQUAL || comparison == (COMPARISON_LESS | COMPARISON_GREATER))
             return select_compared(differ_bytes, type, comparison, left, right, rows, passed);
         return select_compared(order_bytes, type, comparison, left, right, rows, passed);

@@ -25,7 +25,7 @@ VALUES: dict[str, tuple[list[str], list[str]]] = {
     ),
     "text": (
         ["a", "b", "ab", "Ab c", "", "12", "paid"],
-        [" é ", "日本語", "a%b_", 'q"u,o\'te', "two\nlines", "x" * 40, "-7.5", "true"],
+        [" é ", "日本語", "a%b_", "q\"u,o'te", "two\nlines", "x" * 40, "-7.5", "true"],
     ),
     "varchar": (["a", "B", "ab", "", "7"], ["éééééééé"]),
     "bytea": (["\\x", "\\x00", "\\x6162", "\\xff00"], []),
@@ -117,7 +117,7 @@ FORMS = {
         "«trunc({numeric}, -1)»",
         "ceil({numeric})",
         "{number}::numeric(14,3)",
-        "extract(year FROM {moment})",
+        "«extract(year FROM {moment})»",
         "extract(epoch FROM {interval})",
     ],
     "text": [
@@ -397,6 +397,8 @@ def random_select(rng: random.Random, relations: dict[str, list[Column]]) -> Sel
     if rng.random() > 0.2:
         return first
     source, columns = random_source(rng, relations)
-    types = [c.type if c.type not in NUMBERS else rng.choice([c.type, "smallint"]) for c in first.columns]
+    types = [
+        c.type if c.type not in NUMBERS else rng.choice([c.type, "smallint"]) for c in first.columns
+    ]
     second = Generator(rng, columns).projection(source, types)
     return Select(f"{first.sql} UNION ALL {second.sql}", first.columns)
