@@ -47,6 +47,7 @@ VIEWS = [
     ("SELECT id FROM t WHERE §id", "must be type boolean, not type integer"),
     ("SELECT id = §'x' FROM t", 'invalid input syntax for type integer: "x"'),
     ("SELECT CASE WHEN id > 0 THEN 1 §/ 0 END FROM t", "division by zero"),
+    ("SELECT id + §1e38 FROM t", "38 digits"),
     ("SELECT id FROM t UNION ALL SELECT §name FROM t", "integer and text cannot be matched"),
     ("SELECT §'${PAWL_TEST_UNSET}'", "PAWL_TEST_UNSET is not set"),
     ("SELECT 'é', §FROM t", 'syntax error at or near "FROM"'),

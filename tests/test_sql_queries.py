@@ -29,6 +29,7 @@ QUERIES = [
     "CASE WHEN false THEN 1 ELSE id END, trim(tag), extract(day FROM day), twice FROM t",
     # Literals
     "SELECT 2147483648, -2147483648, 9223372036854775808, 1e3, .50, 'abcd'::varchar(2), NULL",
+    "SELECT 1e300::float8, r < 1e300, r * -1e-300, -0.0::real FROM t",
     "SELECT NULL UNION ALL SELECT 1.50 UNION ALL SELECT '2'",
     "SELECT r = 1.1, r = '1.1', r IN (1.1, 2.5), r IN (1.1), nullif(r, 0) FROM t",
     "SELECT day > timestamp '2030-01-01', day < timestamp 'infinity' FROM t",

@@ -12,13 +12,17 @@ static struct expression *bind_literal(struct planner *planner, const char *text
 /* The grammar leaves as text what has a fraction, an exponent, or too many digits for an int. */
 static struct expression *bind_number(struct planner *planner, const char *text, int location)
 {
-    struct expression *number = coerce_implicitly(
-        planner, bind_literal(planner, text, TYPE_UNKNOWN, location), TYPE_NUMERIC);
-    if (!number || strpbrk(text, ".eE"))
-        return number;
-    int128 whole = number->constant.coefficient;
-    if (whole != (int64_t)whole)
-        return number;
+    struct value value = {0};
+    if (!value_parse(type_of(TYPE_NUMERIC), slice_of(text), planner->arena, &value,
+                     planner->error)) {
+        /* It may still become a float, as 1e300 can. If not, this cast fails when it is folded. */
+        struct expression *digits = bind_literal(planner, text, TYPE_UNKNOWN, location);
+        struct expression shape = {EXPRESSION_CAST, type_of(TYPE_NUMERIC), .location = location};
+        return expression_make(planner, shape, &digits, 1);
+    }
+    int128 whole = value.coefficient;
+    if (strpbrk(text, ".eE") || whole != (int64_t)whole)
+        return expression_constant(planner, value, type_of(TYPE_NUMERIC), location);
     return expression_constant(planner, (struct value){.integer = (int64_t)whole},
                                type_of(whole == (int32_t)whole ? TYPE_INTEGER : TYPE_BIGINT),
                                location);
@@ -50,29 +54,13 @@ static bool is_string_literal(const struct expression *expression)
     return expression->type.id == TYPE_UNKNOWN && !expression->constant.is_null;
 }
 
-/* Zero is left out because -0.0 is a numeric, which has no negative zero. */
-static bool is_nonzero_decimal(const PgQuery__Node *node)
-{
-    if (node->node_case != PG_QUERY__NODE__NODE_A_CONST ||
-        node->a_const->val_case != PG_QUERY__A__CONST__VAL_FVAL)
-        return false;
-    const char *text = node->a_const->fval->fval;
-    return ascii_is_digit(text[strspn(text, "-0.")]);
-}
-
 static struct expression *bind_cast(struct planner *planner, const struct scope *scope,
                                     const PgQuery__TypeCast *node)
 {
     struct type type;
     if (!bind_type(planner, node->type_name, &type))
         return NULL;
-    /* A float is read from the digits, since a numeric cannot hold 1e300. */
-    const PgQuery__Node *source = node->arg;
-    struct expression *value = type_is_float(type.id) && is_nonzero_decimal(source)
-                                   ? bind_literal(planner, source->a_const->fval->fval,
-                                                  TYPE_UNKNOWN, source->a_const->location)
-                                   : bind_expression(planner, scope, source);
-    return value ? coerce(planner, value, type, CAST_EXPLICIT) : NULL;
+    return coerce(planner, bind_expression(planner, scope, node->arg), type, CAST_EXPLICIT);
 }
 
 static struct expression *bind_logic(struct planner *planner, const struct scope *scope,

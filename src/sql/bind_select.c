@@ -244,10 +244,11 @@ static struct plan *bind_any(struct select select)
     select.location = location_of(node->rarg ? node->rarg : node, select.location);
     if (!check_clauses(&select) || (select.query && !bind_limits(planner, node, select.query)))
         return NULL;
-    if (!node->larg && !node->n_values_lists)
+    bool is_union = node->larg && node->rarg;
+    if (!is_union && !node->n_values_lists)
         return bind_simple(&select);
 
-    struct plan *plan = node->larg ? bind_union(&select) : bind_values(&select);
+    struct plan *plan = is_union ? bind_union(&select) : bind_values(&select);
     struct outputs outputs = {0};
     if (plan && select.query &&
         !(outputs_add_columns(planner, &outputs, plan->schema) &&

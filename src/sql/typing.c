@@ -51,6 +51,12 @@ static struct expression *read_literal(struct planner *planner, const struct exp
     return expression_constant(planner, value, to, literal->location);
 }
 
+/* See bind_number. */
+static bool is_outsize_number(const struct expression *expression)
+{
+    return expression->kind == EXPRESSION_CAST && expression->arguments[0]->type.id == TYPE_UNKNOWN;
+}
+
 static struct expression *make_cast(struct planner *planner, struct expression *expression,
                                     struct type to, enum cast_purpose purpose)
 {
