@@ -60,6 +60,8 @@ static bool is_outsize_number(const struct expression *expression)
 static struct expression *make_cast(struct planner *planner, struct expression *expression,
                                     struct type to, enum cast_purpose purpose)
 {
+    if (expression && type_is_float(to.id) && is_outsize_number(expression))
+        expression = expression->arguments[0];
     /* An interval's fields say how to read it, as in INTERVAL '90' MINUTE. */
     if (expression && expression->type.id == TYPE_UNKNOWN)
         expression =
