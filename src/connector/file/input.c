@@ -71,8 +71,8 @@ static bool detect_dialect(struct input *input, const struct record_shape *shape
     TRY(dialect_detect(shape, input->label, start, &input->dialect, &input->preamble, error));
     if (input->dialect || start.bytes.size < DIALECT_SAMPLE_BYTES)
         return true;
-    error_set(error, ERROR_DATA, "%s: no record starts within the first %zu MiB", input->label,
-              DIALECT_SAMPLE_BYTES / MIB);
+    error_set(error, ERROR_DATA, "%s: no record starts within the first %zu KiB", input->label,
+              DIALECT_SAMPLE_BYTES / KIB);
     return FAIL_HINT(error, "check that the file is JSON Lines or CSV, and set the option format");
 }
 
