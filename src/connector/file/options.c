@@ -58,6 +58,8 @@ static bool read_columns(const struct relation *relation, struct arena *arena,
     for (size_t c = 0; c < schema.count; c++) {
         const char *name = schema.columns[c].name;
         struct type type = schema.columns[c].type;
+        if (relation->is_generated && relation->is_generated[c])
+            continue;
         if (strcmp(name, "_file") == 0) {
             if (type.id != TYPE_TEXT && (type.id != TYPE_VARCHAR || type.limit))
                 return refuse_type(relation, name, "text", error);
