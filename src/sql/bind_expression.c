@@ -1,7 +1,5 @@
 #include "sql/bind.h"
 
-#include "value/text.h"
-
 static struct expression *bind_literal(struct planner *planner, const char *text, enum type_id type,
                                        int location)
 {
