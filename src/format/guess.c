@@ -25,7 +25,8 @@ static bool reads_as_number(enum type_id type, struct slice text, struct arena *
 /* A leading zero or plus sign marks a code, such as a postcode or a phone number. */
 static enum type_id number_kind(struct slice text, bool is_json_number, struct arena *scratch)
 {
-    struct slice unsigned_text = text_after(text, text.data[0] == '-');
+    struct slice minus = slice_of(text.data[0] == '-' ? "-" : "\u2212");
+    struct slice unsigned_text = text_after(text, slice_starts_with(text, minus) ? minus.size : 0);
     size_t digits = text_leading_digits(unsigned_text);
     if (unsigned_text.size == 0 || (digits == 0 && unsigned_text.data[0] != '.') ||
         (digits > 1 && unsigned_text.data[0] == '0'))

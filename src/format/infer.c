@@ -148,7 +148,8 @@ static void look_at_row(struct inference *inference, struct slice row, char deli
     struct csv_count count;
     struct error ignored;
     if (!csv_count_fields(row, delimiter, &count, &ignored) ||
-        count.used > inference->column_count || csv_is_totals_row(row, delimiter))
+        count.used > inference->column_count ||
+        (count.fields == 1 && inference->column_count > 1) || csv_is_totals_row(row, delimiter))
         return;
     struct csv_fields fields = csv_fields_of(row, delimiter);
     struct field field;

@@ -137,11 +137,20 @@ static bool starts_like_iso(struct slice text)
            text.data[7] == '-';
 }
 
+/* PostgreSQL would read the Unix time 1767221101 as the first of November 176722. */
+static bool is_count(struct slice text)
+{
+    size_t digits = text_take_digits(&text).size;
+    return digits > 4 && digits != sizeof "yyyymmdd" - 1 && (text.size == 0 || text.data[0] == '.');
+}
+
 bool spelling_parse_date(struct type type, struct slice text, enum date_order order,
                          struct zone_cache *zones, struct value *value, struct error *error)
 {
     if (type.id == TYPE_TIMESTAMP)
         type.id = TYPE_TIMESTAMPTZ;
+    if (is_count(text))
+        return FAIL(error, ERROR_DATA, "a count of days or seconds belongs in a numeric column");
     struct written_date date;
     if (starts_like_iso(text) || !split_date(text, &date))
         return datetime_parse_cached(type, text, zones, value, error);
