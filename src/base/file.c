@@ -1,9 +1,12 @@
 #include "base/file.h"
 
+#include "base/clock.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -171,6 +174,15 @@ struct path path_parent(const char *path)
     while (size > 0 && path[size - 1] != '/')
         size--;
     return size ? path_of("%.*s", (int)MAX(size - 1, 1), path) : path_of(".");
+}
+
+bool path_temporary(struct path *path, struct error *error)
+{
+    const char *folder = getenv("TMPDIR");
+    uint64_t number;
+    TRY(clock_random(&number, error));
+    *path = path_of("%s/pawl-%016" PRIx64, folder && *folder ? folder : "/tmp", number);
+    return true;
 }
 
 static bool read_to_end(const struct file *file, size_t limit, struct buffer *contents,

@@ -85,6 +85,9 @@ struct path path_of(const char *format, ...) PRINTF_LIKE(1);
 /* The folder that holds a path. */
 struct path path_parent(const char *path);
 
+/* A path in the system's folder for temporary files that nobody can guess. Creates nothing. */
+MUST_CHECK bool path_temporary(struct path *path, struct error *error);
+
 /* Appends a whole file, which may be a pipe, and refuses one that is longer than `limit`. */
 MUST_CHECK bool file_read_all(const char *path, size_t limit, struct buffer *contents,
                               struct error *error);

@@ -1,14 +1,25 @@
 #include "base/lock.h"
 
 #include <errno.h>
-#include <sys/file.h>
+#include <fcntl.h>
 #include <unistd.h>
 
-bool lock_try(const struct file *file, enum lock_mode mode, bool *taken, struct error *error)
+bool lock_try(const struct file *file, int byte, enum lock_mode mode, bool *taken,
+              struct error *error)
 {
-    int operation = (mode == LOCK_SHARED ? LOCK_SH : LOCK_EX) | LOCK_NB;
-    *taken = TEMP_FAILURE_RETRY(flock(file->descriptor, operation)) == 0;
-    return *taken || errno == EWOULDBLOCK || FAIL_SYSTEM(error, "cannot lock %s", file->path);
+    struct flock lock = {
+        .l_type = mode == LOCK_SHARED ? F_RDLCK : F_WRLCK, .l_start = byte, .l_len = 1};
+    *taken = fcntl(file->descriptor, F_OFD_SETLK, &lock) == 0;
+    return *taken || errno == EAGAIN || FAIL_SYSTEM(error, "cannot lock %s", file->path);
+}
+
+bool lock_is_held(const struct file *file, int byte, bool *held, struct error *error)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+    if (fcntl(file->descriptor, F_OFD_GETLK, &lock) != 0)
+        return FAIL_SYSTEM(error, "cannot test the lock on %s", file->path);
+    *held = lock.l_type != F_UNLCK;
+    return true;
 }
 
 int64_t lock_own_process(void)

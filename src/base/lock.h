@@ -1,5 +1,5 @@
-/* Locks between processes. A lock belongs to an open file, and ends when that is closed or its
- * process dies. */
+/* Locks between processes, each on one byte of a file. A lock belongs to an open file, and ends
+ * when that is closed or its process dies. Nothing here waits. */
 #pragma once
 
 #include "base/file.h"
@@ -9,9 +9,10 @@ enum lock_mode {
     LOCK_EXCLUSIVE
 };
 
-/* Never waits. */
-MUST_CHECK bool lock_try(const struct file *file, enum lock_mode mode, bool *taken,
+MUST_CHECK bool lock_try(const struct file *file, int byte, enum lock_mode mode, bool *taken,
                          struct error *error);
+/* Whether someone else holds the lock, in either mode. */
+MUST_CHECK bool lock_is_held(const struct file *file, int byte, bool *held, struct error *error);
 
 /* This process's id, by which users are told who holds a lock. */
 int64_t lock_own_process(void);

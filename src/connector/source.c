@@ -30,6 +30,18 @@ const struct source_type *source_type_of(const struct relation *relation, struct
     return NULL;
 }
 
+bool source_list_splits(const char *connector, struct slice position, struct arena *arena,
+                        struct split_list *list, struct error *error)
+{
+    *list = (struct split_list){0};
+    for (size_t i = 0; i < COUNT_OF(SOURCE_TYPES); i++) {
+        if (strcmp(SOURCE_TYPES[i]->name, connector) == 0)
+            return !position.size || SOURCE_TYPES[i]->list_splits(position, arena, list, error);
+    }
+    error_set(error, ERROR_DAMAGED, "the stored connector \"%s\" is unknown", connector);
+    return FAIL_HINT(error, "use the newer Pawl that wrote the state");
+}
+
 bool source_starter_pipeline(const char *location, struct buffer *sql, struct error *error)
 {
     if (*location && !strstr(location, "://"))

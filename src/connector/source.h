@@ -107,6 +107,11 @@ struct source_type {
 MUST_CHECK const struct source_type *source_type_of(const struct relation *relation,
                                                     struct error *error);
 
+/* `list_splits`, for a stored position and the name of its type. The position may be empty. */
+MUST_CHECK bool source_list_splits(const char *connector, struct slice position,
+                                   struct arena *arena, struct split_list *list,
+                                   struct error *error);
+
 /* Appends a starter pipeline for the data at a location. */
 MUST_CHECK bool source_starter_pipeline(const char *location, struct buffer *sql,
                                         struct error *error);

@@ -9,7 +9,8 @@ struct tally {
 
 static bool counts_truth(const struct accumulator *accumulator)
 {
-    return accumulator->function == AGGREGATE_BOOL_AND || accumulator->function == AGGREGATE_BOOL_OR;
+    return accumulator->function == AGGREGATE_BOOL_AND ||
+           accumulator->function == AGGREGATE_BOOL_OR;
 }
 
 static bool tally_add(const struct accumulator *accumulator, void *state, const struct value *value,

@@ -105,7 +105,8 @@ static bool add_arguments(const struct slotted_call *call, struct inbox *inbox, 
         void *slot = slot_of(groups[i], call);
         int weight = batch_weight(batch, row);
         TRY(call->keeps_members
-                ? members_note(slot, accumulator->argument, &values[row], weight, inbox, &lane->keys)
+                ? members_note(slot, accumulator->argument, &values[row], weight, inbox,
+                               &lane->keys)
                 : accumulator->type->add(accumulator, slot, &values[row], weight, &inbox->arena));
     }
     return true;
@@ -119,7 +120,8 @@ static bool accept(struct stage *stage, struct lane *lane, const struct batch *b
     bool ok = find_groups(aggregate, lane, batch, groups);
     for (size_t i = 0; ok && i < aggregate->plan->call_count; i++) {
         const struct slotted_call *call = &aggregate->calls[i];
-        ok = !has_slot(call) || add_arguments(call, &stage->inboxes[lane->index], lane, batch, groups);
+        ok = !has_slot(call) ||
+             add_arguments(call, &stage->inboxes[lane->index], lane, batch, groups);
     }
     return ok || FAIL_MEMORY(error);
 }
@@ -161,8 +163,9 @@ static bool load_group(struct pass *pass, size_t i, struct error *error)
     group->rows = reader_signed(&reader);
     for (size_t c = 0; c < aggregate->plan->call_count; c++) {
         const struct slotted_call *call = &aggregate->calls[c];
-        if (has_slot(call) && !call->accumulator.type->load(&call->accumulator, slot_of(group, call),
-                                                            &reader, &pass->lane->work))
+        if (has_slot(call) &&
+            !call->accumulator.type->load(&call->accumulator, slot_of(group, call), &reader,
+                                          &pass->lane->work))
             return FAIL_MEMORY(error);
     }
     return reader_finished(&reader) || fail_undecodable(error);

@@ -11,7 +11,7 @@ struct outlet {
 };
 
 struct node {
-    struct node *next; /* in its outlet's list */
+    struct node *next;   /* in its outlet's list */
     struct stage *stage; /* takes the rows in; else they go to the output */
 
     struct transform **transforms; /* by lane; NULL passes the rows on as they are */

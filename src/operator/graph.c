@@ -86,8 +86,9 @@ static bool add_transform(struct builder *builder, const struct plan *plan, stru
         !buffer_reserve(&graph->transforms, graph->lane_count * sizeof(struct transform *)))
         return FAIL_MEMORY(builder->error);
     for (size_t lane = 0; lane < graph->lane_count; lane++) {
-        node->transforms[lane] = plan ? transform_create(plan, builder->error)
-                                      : transform_create_generator(builder->relation, builder->error);
+        node->transforms[lane] =
+            plan ? transform_create(plan, builder->error)
+                 : transform_create_generator(builder->relation, builder->error);
         TRY(node->transforms[lane]);
         buffer_put_pointer(&graph->transforms, node->transforms[lane]);
     }

@@ -1,5 +1,6 @@
 #include "operator/held.h"
 
+#include "base/clock.h"
 #include "operator/ordered_set.h"
 
 struct note {
@@ -26,6 +27,8 @@ static bool apply_note(const struct note *note, struct slice message, const stru
     struct slice example;
     TRY(ordered_set_add(set, message, note->weight, error) &&
         ordered_set_end(set, SET_FIRST, &example, error));
+    if (held->count == 0)
+        held->since_us = clock_wall_us();
     held->count += note->weight;
     held->with_key += note->with_key ? note->weight : 0;
     size_t size = MIN(example.size, HELD_MESSAGE_BYTES - 1);
@@ -41,7 +44,8 @@ bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
     bool ok = buffer_check(notes, error);
     while (ok && reader_left(&reader)) {
         struct note note;
-        memcpy(&note, reader_slice(&reader, sizeof note).data, sizeof note);
+        memcpy(&note, reader.next, sizeof note);
+        reader.next += sizeof note;
         struct ordered_set set = {shard, note.held->space, slice_of(""), &arena};
         ok = apply_note(&note, reader_slice(&reader, note.size), &set, error);
         arena_reset(&arena);
@@ -49,4 +53,16 @@ bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
     arena_free(&arena);
     buffer_free(notes);
     return ok;
+}
+
+void held_describe(const struct held_errors *held, const char *view, struct error *error)
+{
+    if (held->count == 1)
+        error_set(error, ERROR_DATA, "the view \"%s\" cannot compute a row: %s", view,
+                  held->example);
+    else
+        error_set(error, ERROR_DATA, "the view \"%s\" cannot compute %lld rows; the first: %s",
+                  view, (long long)held->count, held->example);
+    error_set_hint(error, "this clears when that row's input changes; or guard the expression, as "
+                          "with NULLIF or CASE, and --rebuild the view");
 }

@@ -10,6 +10,7 @@ struct held_errors {
     uint32_t space; /* has their messages */
     int64_t count;
     int64_t with_key; /* how many of them are stored in the view's table, under their group's key */
+    int64_t since_us;
     char example[HELD_MESSAGE_BYTES];
 };
 
@@ -18,3 +19,6 @@ void held_note(struct buffer *notes, struct held_errors *held, struct slice mess
                bool with_key);
 /* Applies and empties a list. The shard must be the same every time. */
 MUST_CHECK bool held_apply(struct buffer *notes, struct shard *shard, struct error *error);
+
+/* How status and queries report them. */
+void held_describe(const struct held_errors *held, const char *view, struct error *error);

@@ -70,9 +70,10 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
         TRY(shard_get(chunk->shard, key, &value, error) && stored_row_read(value, &before, error));
         char count[VARINT_MAX_BYTES];
         struct stored_row after = {
-            .image = layout->shape == TABLE_BAG
-                         ? counted_image(chunk->items[i], layout_copies(layout, before.image), count)
-                         : last_image(chunk->items[i])};
+            .image =
+                layout->shape == TABLE_BAG
+                    ? counted_image(chunk->items[i], layout_copies(layout, before.image), count)
+                    : last_image(chunk->items[i])};
         if (same_value(before.image, after.image))
             continue;
         buffer_clear(&lane->value);
@@ -116,7 +117,7 @@ static bool run_appended(struct stage *stage, struct lane *lane, const struct ch
         struct slice block = item_key(chunk->items[i]);
         for (struct reader rows = reader_of(block); reader_left(&rows);) {
             buffer_clear(number);
-            layout_write_number(table->progress.appended_rows++, number);
+            layout_write_number(table->progress->appended_rows++, number);
             TRY(buffer_check(number, error));
             if (rows.next == block.data) {
                 struct state_key key = state_key_of(stage->config.space, buffer_slice(number));

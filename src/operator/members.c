@@ -46,7 +46,8 @@ static int64_t weight_of(struct item *note)
     return *(const int64_t *)item_payload(note);
 }
 
-/* Reads a member's key, and returns its spelling. The value is set only if the type is not loose. */
+/* Reads a member's key, and returns its spelling. The value is set only if the type is not loose.
+ */
 static struct slice split_member(const struct members *members, struct slice member,
                                  struct value *value)
 {
@@ -81,7 +82,8 @@ static bool apply_ranked(const struct members *members, const struct member_list
 }
 
 /* Copies a value's spellings, with one count changed. */
-static void recount(struct slice before, struct slice spelling, int64_t weight, struct buffer *after)
+static void recount(struct slice before, struct slice spelling, int64_t weight,
+                    struct buffer *after)
 {
     struct reader reader = reader_of(before);
     while (reader_left(&reader) || weight) {

@@ -129,7 +129,8 @@ static bool store_page(struct edit *edit, struct set_page *page, struct outcome 
     entries = reader_of(page->entries);
     for (size_t i = 0; i < count / 2; i++)
         read_entry(&entries);
-    struct set_page right = {++edit->last_page, page->height, {entries.next, reader_left(&entries)}};
+    struct set_page right = {
+        ++edit->last_page, page->height, {entries.next, reader_left(&entries)}};
     page->entries.size -= right.entries.size;
     if (page->number == ROOT)
         page->number = ++edit->last_page;

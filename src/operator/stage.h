@@ -1,5 +1,6 @@
 /* A stage is an operator with state. In each step it first takes rows into an inbox for each lane,
- * sorted by shard. Then it runs on each shard, changes that shard's keys, and emits what changed. */
+ * sorted by shard. Then it runs on each shard, changes that shard's keys, and emits what changed.
+ */
 #pragma once
 
 #include "operator/flow.h"

@@ -231,7 +231,8 @@ static bool finish_intervals(const struct accumulator *accumulator, const struct
         count = MAX(count, term->count);
     }
     result->is_null = count == 0;
-    result->interval = (struct interval){(int64_t)fields[0], (int32_t)fields[1], (int32_t)fields[2]};
+    result->interval =
+        (struct interval){(int64_t)fields[0], (int32_t)fields[1], (int32_t)fields[2]};
     if (result->interval.micros != fields[0] || result->interval.days != fields[1] ||
         result->interval.months != fields[2])
         return FAIL(error, ERROR_DATA, "interval out of range");

@@ -51,9 +51,9 @@ struct transform *transform_create(const struct plan *plan, struct error *error)
 {
     if (plan->kind == PLAN_PROJECT)
         return create(plan->kind, plan->schema, plan->projections, plan->schema.count, error);
-    struct transform *transform = create(
-        plan->kind, plan->schema, plan->kind == PLAN_FILTER ? &plan->predicate : &plan->array, 1,
-        error);
+    struct transform *transform =
+        create(plan->kind, plan->schema,
+               plan->kind == PLAN_FILTER ? &plan->predicate : &plan->array, 1, error);
     if (transform)
         transform->input_width = plan->inputs[0]->schema.count;
     return transform;
@@ -197,7 +197,8 @@ static bool unnest(struct transform *transform, struct arena *arena, struct tran
         size_t row = origins[count] = input->selected.rows[0];
         weights[count] = (int8_t)batch_weight(input, row);
         for (size_t column = 0; column < width; column++)
-            columns[column][count] = input->columns[column] ? input->columns[column][row] : VALUE_NULL;
+            columns[column][count] =
+                input->columns[column] ? input->columns[column][row] : VALUE_NULL;
         columns[width][count] = (struct value){.bytes = element};
         if (transform->schema.columns[width].type.id != TYPE_JSONB)
             TRY(jsonb_to_text(element, arena, &columns[width][count], error));

@@ -45,13 +45,13 @@ struct cache {
     struct cache_commons *commons;
     struct cache_slot *slots;
     size_t capacity, count;
-    struct buffer pages;  /* of struct cache_page */
-    size_t filling_page;  /* its index plus one, or 0 */
-    struct buffer dirty;  /* where each entry written in this epoch is, moved ones too */
-    size_t page_bytes;    /* all that the pages take */
-    size_t dirty_bytes;   /* of entries written in this epoch */
-    size_t dirty_count;   /* of keys */
-    size_t waste_bytes;   /* of moved and write-only entries */
+    struct buffer pages;    /* of struct cache_page */
+    size_t filling_page;    /* its index plus one, or 0 */
+    struct buffer dirty;    /* where each entry written in this epoch is, moved ones too */
+    size_t page_bytes;      /* all that the pages take */
+    size_t dirty_bytes;     /* of entries written in this epoch */
+    size_t dirty_count;     /* of keys */
+    size_t waste_bytes;     /* of moved and write-only entries */
     uint32_t oldest_use_ms; /* no entry was last used before this */
 };
 

@@ -102,8 +102,8 @@ static bool reopen(struct disk *disk, bool writable, struct error *error)
     handle->database =
         writable ? rocksdb_open_column_families(options, disk->folder, 1, &name, &options,
                                                 &handle->family, &message)
-                 : rocksdb_open_for_read_only_column_families(options, disk->folder, 1, &name,
-                                                              &options, &handle->family, 0, &message);
+                 : rocksdb_open_for_read_only_column_families(
+                       options, disk->folder, 1, &name, &options, &handle->family, 0, &message);
     if (!succeeded(disk, message, error)) {
         free(handle);
         return false;
@@ -131,7 +131,8 @@ static bool configure(struct disk *disk, size_t cache_bytes, struct error *error
     rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
     rocksdb_cache_t *cache = rocksdb_cache_create_lru(cache_bytes);
     rocksdb_block_based_options_set_block_cache(table, cache);
-    rocksdb_block_based_options_set_filter_policy(table, rocksdb_filterpolicy_create_bloom_full(10));
+    rocksdb_block_based_options_set_filter_policy(table,
+                                                  rocksdb_filterpolicy_create_bloom_full(10));
     rocksdb_block_based_options_set_index_type(
         table, rocksdb_block_based_table_index_type_two_level_index_search);
     rocksdb_block_based_options_set_partition_filters(table, 1);
@@ -340,7 +341,7 @@ void disk_view_close(struct disk_view *view)
 void disk_cursor_open(struct disk_cursor *cursor, const struct disk_view *view)
 {
     *cursor = (struct disk_cursor){.view = view, .at_end = true};
-    if (view && view->handle)
+    if (view->handle)
         cursor->iterator = rocksdb_create_iterator(view->handle->database, view->read_options);
 }
 

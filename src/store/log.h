@@ -8,7 +8,7 @@
 #define LOG_HEADER_BYTES ((size_t)32)
 
 struct log_reader {
-    uint64_t position; /* of the next record */
+    uint64_t position;   /* of the next record */
     struct slice record; /* the last one read; valid until the next */
     bool at_end;
 

@@ -6,7 +6,7 @@
 #define SNAPSHOT_MAX_RUNS 2
 
 struct snapshot {
-    struct disk_view *view;                /* NULL reads as empty */
+    struct disk_view *view;
     struct run *runs[SNAPSHOT_MAX_RUNS]; /* newest first; any may be NULL */
 };
 

@@ -63,7 +63,7 @@ struct store *store_open(const struct store_config *config, struct error *error)
     page_pool_init(&store->commons.pages);
     store->commons.epoch = 1;
     store->last_run = config->committed_run;
-    bool ok = !config->directory || open_disk(store, config, error);
+    bool ok = open_disk(store, config, error);
     for (size_t number = 0; number < SHARD_COUNT; number++) {
         store->shards[number].shard = (struct shard){
             .cache.commons = &store->commons,
@@ -223,7 +223,7 @@ bool store_snapshot(struct store *store, struct pool *pool, const struct key_ran
                     size_t range_count, struct snapshot *snapshot, struct error *error)
 {
     *snapshot = (struct snapshot){.runs[1] = run_retain(store->pending)};
-    bool ok = !store->disk || (snapshot->view = disk_view_open(store->disk, error));
+    bool ok = (snapshot->view = disk_view_open(store->disk, error)) != NULL;
     if (ok && range_count) {
         struct copy copy = {store, run_create(0, error), changes, range_count};
         snapshot->runs[0] = copy.run;

@@ -12,12 +12,13 @@
 struct store;
 
 struct store_config {
-    const char *directory;  /* the state directory; NULL for a store that is only in memory */
+    const char *directory;
     uint64_t committed_run; /* the last one that a checkpoint names */
     size_t block_cache_bytes;
 };
 
-/* Changes nothing on disk. The store can give snapshots; call store_recover before anything else. */
+/* Changes nothing on disk. The store can give snapshots; call store_recover before anything else.
+ */
 MUST_CHECK struct store *store_open(const struct store_config *config, struct error *error);
 /* Applies the committed run, if a crash came before that. */
 MUST_CHECK bool store_recover(struct store *store, struct error *error);

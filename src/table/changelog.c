@@ -159,3 +159,14 @@ bool changelog_next(struct changelog_reader *reader, struct error *error)
     partition->end_offsets[reader->bucket] += change_length(reader->layout, &reader->change);
     return true;
 }
+
+bool changelog_catch_up(const char *folder, const struct layout *layout,
+                        struct table_progress *progress, struct error *error)
+{
+    struct changelog_reader reader;
+    bool ok = changelog_open(&reader, folder, layout, progress, false, progress->log_end, error);
+    while (ok && !reader.at_end)
+        ok = changelog_next(&reader, error);
+    changelog_close(&reader);
+    return ok;
+}

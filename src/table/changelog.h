@@ -36,9 +36,14 @@ struct changelog_reader {
 };
 
 /* Reads from the progress's end, or with `from_start` from the oldest record there is, and moves
- * the progress along. Offsets that do not follow on are damage. See log_reader_open for `durable`. */
+ * the progress along. Offsets that do not follow on are damage. See log_reader_open for `durable`.
+ */
 MUST_CHECK bool changelog_open(struct changelog_reader *reader, const char *folder,
                                const struct layout *layout, struct table_progress *progress,
                                bool from_start, uint64_t durable, struct error *error);
 MUST_CHECK bool changelog_next(struct changelog_reader *reader, struct error *error);
 void changelog_close(struct changelog_reader *reader);
+
+/* Moves the progress from a checkpoint's to the end of what was written after it. */
+MUST_CHECK bool changelog_catch_up(const char *folder, const struct layout *layout,
+                                   struct table_progress *progress, struct error *error);

@@ -15,6 +15,7 @@ struct table_config {
     const char *folder; /* of its changelog */
     const struct layout *layout;
     struct table_options options;
+    struct table_progress *progress; /* starts at the baseline, and is moved along */
     struct publisher *publisher;
     size_t lane_count;
 };
@@ -27,7 +28,7 @@ struct table_lane {
 struct table {
     const struct layout *layout;
     struct table_options options;
-    struct table_progress progress;
+    struct table_progress *progress;
     struct publisher *publisher;
     struct log_writer log;
     size_t lane_count;
@@ -37,9 +38,8 @@ struct table {
 /* Opens a table at its baseline. Whatever the changelog shows beyond that is undone, durably, in
  * about `memory_bytes`. Adds the keys that were undone to *undone_keys. The publisher must be
  * stopped before the table is closed, even if this fails and leaves one in *table. */
-MUST_CHECK bool table_open(const struct table_config *config, const struct table_progress *baseline,
-                           size_t memory_bytes, struct table **table, uint64_t *undone_keys,
-                           struct error *error);
+MUST_CHECK bool table_open(const struct table_config *config, size_t memory_bytes,
+                           struct table **table, uint64_t *undone_keys, struct error *error);
 void table_close(struct table *table);
 
 /* Between two flushes, all changes of one key must come from one lane. */

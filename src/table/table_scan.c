@@ -27,7 +27,7 @@ static bool read_next_key(struct table_scan *scan, struct error *error)
     }
     struct stored_row stored;
     TRY(stored_row_read(scan->scan.value, &stored, error));
-    if (stored.fault.data && !scan->ignores_faults)
+    if (stored.fault.data)
         return FAIL(error, ERROR_DATA, "%.*s", SLICE_ARGS(stored.fault));
     scan->image = stored.image;
     scan->copies_left = layout_copies(scan->layout, stored.image);

@@ -7,7 +7,6 @@
 
 struct table_scan {
     const struct layout *layout;
-    bool ignores_faults; /* otherwise a key that holds an error fails the scan with it */
     struct scan scan;
     struct arena arena;
     struct reader block;  /* what is left of a block of appended rows */
@@ -18,6 +17,7 @@ struct table_scan {
 /* The layout, the snapshot and the range's key must outlive the scan. */
 void table_scan_open(struct table_scan *scan, const struct layout *layout,
                      const struct snapshot *snapshot, struct key_range range);
-/* The next rows, valid until the next call. No rows means the end. */
+/* The next rows, valid until the next call. No rows means the end. A key that
+ * holds an error fails with it. */
 MUST_CHECK bool table_scan_next(struct table_scan *scan, struct batch *batch, struct error *error);
 void table_scan_close(struct table_scan *scan);

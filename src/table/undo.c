@@ -48,7 +48,7 @@ static bool read_histories(struct undo *undo, const struct table_progress *basel
     struct changelog_reader reader = {0};
     bool ok = progress_copy(baseline, &progress, error) &&
               changelog_open(&reader, table->log.folder, table->layout, &progress, false,
-                             table->progress.log_end, error);
+                             table->progress->log_end, error);
     while (ok && (ok = changelog_next(&reader, error)) && !reader.at_end)
         ok = note_change(undo, &reader.change, error);
     changelog_close(&reader);
@@ -80,7 +80,7 @@ static bool write_back(struct undo *undo, uint64_t *undone_keys, struct error *e
 bool undo_to_baseline(struct table *table, const struct table_progress *baseline,
                       size_t memory_bytes, uint64_t *undone_keys, struct error *error)
 {
-    uint64_t log_bytes = table->progress.log_end - baseline->log_end;
+    uint64_t log_bytes = table->progress->log_end - baseline->log_end;
     struct undo undo = {
         .table = table,
         .passes = (log_bytes * MEMORY_PER_LOG_BYTE + memory_bytes - 1) / memory_bytes,

@@ -1,0 +1,140 @@
+/* A checkpoint is captured between two steps, and written by a thread of its own:
+ *
+ * 1. The run is synced, and so are the changelogs up to the record's offsets.
+ * 2. The record is renamed into place. This is the commit.
+ * 3. The run is applied to the store, and old changelog segments go.
+ *
+ * After a failure the same capture is written again, from the stage that failed. Its keys stay in
+ * memory until then, and no later checkpoint starts. */
+#include "base/clock.h"
+#include "engine/internal.h"
+
+#define RETRY_MS 250
+
+static bool commit(const struct engine *engine, struct error *error)
+{
+    const struct checkpointer *checkpointer = &engine->checkpointer;
+    publisher_hurry(engine->publisher);
+    return store_write_run(engine->store, error) &&
+           publisher_wait(engine->publisher, checkpointer->ticket, INT64_MAX, error) &&
+           directory_commit(engine->directory, buffer_slice(&checkpointer->record), error);
+}
+
+static bool apply(const struct engine *engine, struct error *error)
+{
+    TRY(store_apply_run(engine->store, error));
+    for (size_t i = 0; i < engine->record.relation_count; i++) {
+        const struct table *table = engine->tables[i];
+        struct log_retention retention = engine->checkpointer.retentions[i];
+        bool may_be_due = retention.end > retention.bytes || retention.since_us > 0;
+        TRY(!table || !may_be_due || log_trim(table->log.folder, retention, error));
+    }
+    return true;
+}
+
+static void *write_checkpoint(void *argument)
+{
+    struct engine *engine = argument;
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    if (checkpointer->stage == CHECKPOINT_CAPTURED && commit(engine, &checkpointer->error)) {
+        checkpointer->stage = CHECKPOINT_COMMITTED;
+        bell_ring(engine->config.bell);
+    }
+    if (checkpointer->stage == CHECKPOINT_COMMITTED && apply(engine, &checkpointer->error))
+        checkpointer->stage = CHECKPOINT_APPLIED;
+    checkpointer->thread_is_done = true;
+    bell_ring(engine->config.bell);
+    return NULL;
+}
+
+static bool start_writing(struct engine *engine, struct error *error)
+{
+    engine->checkpointer.thread_is_done = false;
+    return thread_start(&engine->checkpointer.thread, THREAD_STACK_BYTES, write_checkpoint, engine,
+                        error);
+}
+
+static struct log_retention retention_of(const struct table *table, int64_t now_us)
+{
+    int64_t kept_ms = table->options.retention_ms;
+    return (struct log_retention){
+        .keep_from = table->progress->log_end,
+        .end = table->progress->log_end,
+        .bytes = table->options.retention_bytes,
+        .since_us = kept_ms >= 0 && kept_ms < now_us / 1000 ? now_us - kept_ms * 1000 : 0,
+    };
+}
+
+bool checkpoint_begin(struct engine *engine, struct error *error)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    struct record *record = &engine->record;
+    assert(checkpointer->stage == CHECKPOINT_NONE);
+    checkpointer->started_ms = clock_steady_ms();
+    checkpointer->ticket = publisher_ticket(engine->publisher);
+    record->time_us = clock_wall_us();
+    step_save_positions(engine);
+    TRY(store_capture(engine->store, engine->pool, &record->run, error) &&
+        record_encode(record, &checkpointer->record, error));
+    for (size_t i = 0; i < record->relation_count; i++) {
+        if (engine->tables[i])
+            checkpointer->retentions[i] = retention_of(engine->tables[i], record->time_us);
+    }
+    engine->has_changes = false;
+    checkpointer->commit_is_noted = false;
+    checkpointer->stage = CHECKPOINT_CAPTURED;
+    return start_writing(engine, error);
+}
+
+static void note_commit(struct engine *engine)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    if (checkpointer->commit_is_noted || checkpointer->stage < CHECKPOINT_COMMITTED)
+        return;
+    checkpointer->commit_is_noted = true;
+    monitor_enter(&engine->lobby.monitor);
+    struct buffer before = engine->lobby.committed;
+    engine->lobby.committed = checkpointer->record;
+    checkpointer->record = before;
+    monitor_leave(&engine->lobby.monitor);
+}
+
+/* Returns whether the try succeeded. */
+static bool end_try(struct engine *engine)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    thread_join(&checkpointer->thread);
+    note_commit(engine);
+    if (checkpointer->stage != CHECKPOINT_APPLIED) {
+        error_set_place(&checkpointer->error, "cannot write a checkpoint");
+        problem_raise(&checkpointer->problem, &checkpointer->error);
+        checkpointer->failures++;
+        checkpointer->retry_at_ms = clock_steady_ms() + RETRY_MS;
+        return false;
+    }
+    store_persisted(engine->store);
+    checkpointer->problem.error.kind = ERROR_NONE;
+    checkpointer->stage = CHECKPOINT_NONE;
+    return true;
+}
+
+bool checkpoint_poll(struct engine *engine, struct error *error)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    note_commit(engine);
+    if (checkpointer->thread.started) {
+        if (checkpointer->thread_is_done)
+            end_try(engine);
+        return true;
+    }
+    return checkpointer->stage == CHECKPOINT_NONE ||
+           clock_steady_ms() < checkpointer->retry_at_ms || start_writing(engine, error);
+}
+
+bool checkpoint_await(struct engine *engine, struct error *error)
+{
+    if (end_try(engine))
+        return true;
+    *error = engine->checkpointer.error;
+    return false;
+}

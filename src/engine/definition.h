@@ -1,0 +1,33 @@
+/* A pipeline as its user wants it run: the file, planned and checked, and what was asked beside. */
+#pragma once
+
+#include "connector/source.h"
+#include "engine/settings.h"
+
+struct definition {
+    struct arena arena;
+    const char *file;      /* as the user named it */
+    const char *folder;    /* the file's, in full */
+    const char *directory; /* the state directory, in full */
+    struct buffer sql;
+    struct pipeline_plan *plan;
+    struct settings settings;
+    const struct source_type **source_types; /* by relation */
+    struct table_options *table_options;     /* by relation */
+    struct name_list rebuilt, removed;
+};
+
+/* Touches nothing but the file. Free the definition even if this fails. */
+MUST_CHECK bool definition_load(struct definition *definition, const char *file,
+                                const char *state_directory, struct error *error);
+void definition_free(struct definition *definition);
+
+MUST_CHECK bool names_add(struct name_list *list, const char *name, struct arena *arena,
+                          struct error *error);
+bool names_contain(struct name_list list, const char *name);
+
+/* NULL if there is none. */
+const struct relation *relation_named(const struct pipeline_plan *plan, const char *name);
+
+struct source_config definition_source_config(const struct definition *definition,
+                                              const struct relation *source, bool once);

@@ -1,0 +1,210 @@
+#include "engine/directory.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "store/envelope.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The body is the time, the message and the hint. */
+static const struct file_format failure_format = {"PAWL-ERR", 1};
+
+#define WRITER_BYTE 0
+#define READER_BYTE 1
+#define PROCESS_DIGITS 20
+#define RECORD_MAX_BYTES GIB
+#define LOCK_POLL_MS 2
+/* A killed process keeps its lock for a moment, while the system takes its memory back. */
+#define WRITER_PATIENCE_MS 300
+#define READER_PATIENCE_MS 60000
+
+struct path directory_table_folder(const char *directory, const struct relation_record *relation)
+{
+    return path_of("%s/tables/%" PRIu32, directory, relation->spaces.first);
+}
+
+/* Gives -1 if the writer has not put its id there yet. */
+static bool read_writer(const struct file *lock, int64_t *process, struct error *error)
+{
+    char digits[PROCESS_DIGITS + 1] = {0};
+    size_t size;
+    TRY(file_read_at(lock, 0, digits, PROCESS_DIGITS, &size, error));
+    *process = strtoll(digits, NULL, 10);
+    *process = *process > 0 ? *process : -1;
+    return true;
+}
+
+static bool become_writer(const char *directory, const struct file *lock, struct error *error)
+{
+    int64_t deadline_ms = clock_steady_ms() + WRITER_PATIENCE_MS;
+    for (bool taken;; clock_sleep_ms(LOCK_POLL_MS)) {
+        TRY(lock_try(lock, WRITER_BYTE, LOCK_EXCLUSIVE, &taken, error));
+        if (taken)
+            break;
+        if (clock_steady_ms() < deadline_ms)
+            continue;
+        int64_t process;
+        TRY(read_writer(lock, &process, error));
+        error_set(error, ERROR_BUSY, "the state directory %s is in use by process %" PRId64,
+                  directory, process);
+        return FAIL_HINT(error, "stop that process, or give this pipeline another --state");
+    }
+    /* Always the same size, so that it can be written again on a full disk. */
+    char digits[PROCESS_DIGITS + 1];
+    snprintf(digits, sizeof digits, "%-*" PRId64 "\n", PROCESS_DIGITS - 1, lock_own_process());
+    return file_write_at(lock, 0, slice_of(digits), error);
+}
+
+static bool wait_for_readers(const char *directory, const struct file *lock, struct error *error)
+{
+    int64_t deadline_ms = clock_steady_ms() + READER_PATIENCE_MS;
+    for (bool held; clock_steady_ms() < deadline_ms; clock_sleep_ms(LOCK_POLL_MS)) {
+        TRY(lock_is_held(lock, READER_BYTE, &held, error));
+        if (!held)
+            return true;
+    }
+    error_set(error, ERROR_BUSY, "a reader has been opening %s for a minute", directory);
+    return FAIL_HINT(error, "look for a pawl command that is suspended, and end it");
+}
+
+bool directory_lock_for_writing(const char *directory, struct file *lock, bool *created,
+                                struct error *error)
+{
+    struct path path = path_of("%s/lock", directory);
+    struct file_info info;
+    TRY(path_describe(directory, &info, error));
+    *created = info.kind == FILE_MISSING;
+    return folder_ensure(directory, error) && file_open(lock, path.text, FILE_ENSURE, error) &&
+           become_writer(directory, lock, error) && wait_for_readers(directory, lock, error);
+}
+
+bool directory_lock_for_reading(const char *directory, struct file *lock, int64_t *writer,
+                                struct error *error)
+{
+    struct path path = path_of("%s/lock", directory);
+    struct file_info info;
+    *writer = 0;
+    *lock = (struct file){0};
+    TRY(path_describe(path.text, &info, error));
+    if (info.kind == FILE_MISSING)
+        return true;
+    bool taken;
+    bool has_writer = false;
+    bool ok = file_open(lock, path.text, FILE_READ, error) &&
+              lock_try(lock, READER_BYTE, LOCK_SHARED, &taken, error) &&
+              lock_is_held(lock, WRITER_BYTE, &has_writer, error) &&
+              (!has_writer || read_writer(lock, writer, error));
+    if (!ok || has_writer)
+        file_close(lock);
+    return ok;
+}
+
+/* The record is written before anything else, so state without one has lost it. */
+static bool check_unused(const char *directory, const char *record_path, struct error *error)
+{
+    static const char *const parts[] = {"store", "tables", "run"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        struct path path = path_of("%s/%s", directory, parts[i]);
+        struct file_info part;
+        struct file_info record;
+        TRY(path_describe(path.text, &part, error) && path_describe(record_path, &record, error));
+        if (part.kind != FILE_MISSING && record.kind == FILE_MISSING)
+            return FAIL_DAMAGED(error, directory, "%s is missing", record_path);
+    }
+    return true;
+}
+
+bool directory_read_record(const char *directory, struct buffer *bytes, struct record *record,
+                           struct error *error)
+{
+    struct path path = path_of("%s/checkpoint", directory);
+    struct file_info info;
+    *record = (struct record){0};
+    TRY(path_describe(path.text, &info, error));
+    if (info.kind == FILE_MISSING)
+        return check_unused(directory, path.text, error);
+    return file_read_all(path.text, RECORD_MAX_BYTES, bytes, error) &&
+           record_decode(buffer_slice(bytes), path.text, record, error);
+}
+
+bool directory_commit(const char *directory, struct slice record, struct error *error)
+{
+    struct path path = path_of("%s/checkpoint", directory);
+    return file_replace(path.text, record, error);
+}
+
+static bool owns_changelog(const struct record *record, const char *name)
+{
+    char *rest;
+    unsigned long space = strtoul(name, &rest, 10);
+    for (size_t i = 0; !*rest && i < record->relation_count; i++) {
+        if (record->relations[i].spaces.count && record->relations[i].spaces.first == space)
+            return true;
+    }
+    /* Whatever is not named by a number is not Pawl's to remove. */
+    return *rest;
+}
+
+bool directory_sweep(const char *directory, const struct record *record, struct error *error)
+{
+    struct path tables = path_of("%s/tables", directory);
+    struct arena arena = {0};
+    struct name_list list = {0};
+    struct file_info info;
+    bool ok = path_describe(tables.text, &info, error) &&
+              (info.kind == FILE_MISSING || folder_list(tables.text, &arena, &list, error));
+    for (size_t i = 0; ok && i < list.count; i++) {
+        struct path path = path_of("%s/%s", tables.text, list.names[i]);
+        ok = owns_changelog(record, list.names[i]) ||
+             (path_remove(path.text, error) && folder_sync(tables.text, error));
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+void problem_raise(struct problem *problem, const struct error *error)
+{
+    if (problem->error.kind == ERROR_NONE)
+        problem->since_us = clock_wall_us();
+    problem->error = *error;
+}
+
+bool directory_note_failure(const char *directory, const struct error *failure, struct error *error)
+{
+    struct path path = path_of("%s/failure", directory);
+    if (!failure)
+        return path_remove(path.text, error);
+    struct buffer note = {0};
+    envelope_begin(&failure_format, &note);
+    buffer_put_signed(&note, clock_wall_us());
+    buffer_put_sized(&note, slice_of(failure->message));
+    buffer_put_sized(&note, slice_of(failure->hint));
+    bool ok = envelope_seal(&note, error) && file_replace(path.text, buffer_slice(&note), error);
+    buffer_free(&note);
+    return ok;
+}
+
+bool directory_read_failure(const char *directory, struct problem *failure, struct error *error)
+{
+    struct path path = path_of("%s/failure", directory);
+    struct file_info info;
+    TRY(path_describe(path.text, &info, error));
+    if (info.kind == FILE_MISSING)
+        return true;
+    struct buffer note = {0};
+    bool ok = file_read_all(path.text, MIB, &note, error);
+    struct reader file = reader_of(buffer_slice(&note));
+    struct reader body;
+    ok = ok && envelope_open(&failure_format, path.text, &file, &body, error);
+    if (ok) {
+        failure->since_us = reader_signed(&body);
+        struct slice message = reader_sized(&body);
+        struct slice hint = reader_sized(&body);
+        error_set(&failure->error, ERROR_DATA, "%.*s", SLICE_ARGS(message));
+        error_set_hint(&failure->error, "%.*s", SLICE_ARGS(hint));
+    }
+    buffer_free(&note);
+    return ok;
+}

@@ -1,0 +1,50 @@
+/* The state directory, and who may use it.
+ *
+ *   checkpoint   the committed record; renaming it into place is the commit
+ *   run          the keys that the checkpoint changed, until they are in the store
+ *   store/       RocksDB
+ *   tables/N/    the changelog of the table whose first space is N
+ *   failure      why the last run ended, if it failed
+ *   lock         see below; holds the writer's process id
+ *   control      the running pipeline's socket
+ *
+ * One writer holds the writer's lock while it runs. A reader holds the reader's lock while it opens
+ * files, and only if there is no writer. A writer waits for those readers, so it never fails
+ * because of one, and what a reader has opened stays readable whatever the writer does next. */
+#pragma once
+
+#include "engine/record.h"
+
+#define CONTROL_SOCKET_NAME "control"
+
+struct path directory_table_folder(const char *directory, const struct relation_record *relation);
+
+/* Creates the directory if need be. Closing the file lets go. Another writer is an ERROR_BUSY. */
+MUST_CHECK bool directory_lock_for_writing(const char *directory, struct file *lock, bool *created,
+                                           struct error *error);
+/* If there is a writer, gives its process id and takes no lock. Otherwise gives 0. */
+MUST_CHECK bool directory_lock_for_reading(const char *directory, struct file *lock,
+                                           int64_t *writer, struct error *error);
+
+/* Leaves `bytes` empty, and the record zeroed, if nothing has run there. */
+MUST_CHECK bool directory_read_record(const char *directory, struct buffer *bytes,
+                                      struct record *record, struct error *error);
+MUST_CHECK bool directory_commit(const char *directory, struct slice record, struct error *error);
+
+/* Removes the changelogs that are none of the record's. */
+MUST_CHECK bool directory_sweep(const char *directory, const struct record *record,
+                                struct error *error);
+
+struct problem {
+    struct error error; /* ERROR_NONE if there is none */
+    int64_t since_us;
+};
+
+/* Keeps the time from before if there already was a problem. */
+void problem_raise(struct problem *problem, const struct error *error);
+
+/* A NULL failure removes the note. */
+MUST_CHECK bool directory_note_failure(const char *directory, const struct error *failure,
+                                       struct error *error);
+MUST_CHECK bool directory_read_failure(const char *directory, struct problem *failure,
+                                       struct error *error);

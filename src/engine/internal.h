@@ -1,0 +1,117 @@
+/* What the parts of a running engine share. Only the thread that runs it touches this, except where
+ * a field says otherwise. */
+#pragma once
+
+#include "base/thread.h"
+#include "engine/engine.h"
+#include "operator/graph.h"
+
+/* A source that is being read. */
+struct feed {
+    const struct relation *relation;
+    struct relation_record *record;
+    struct source *source;
+    size_t lane_bytes;
+    uint64_t saved_revision;
+    enum source_supply supply; /* when it was last asked */
+    struct problem problem;
+};
+
+/* How far the checkpoint that is being written has got. */
+enum checkpoint_stage {
+    CHECKPOINT_NONE,
+    CHECKPOINT_CAPTURED,
+    CHECKPOINT_COMMITTED,
+    CHECKPOINT_APPLIED,
+};
+
+struct checkpointer {
+    struct buffer record;             /* encoded */
+    struct log_retention *retentions; /* by relation */
+    uint64_t ticket;                  /* the publisher's, for the changes that the record covers */
+    int64_t started_ms, retry_at_ms;
+    uint64_t failures;
+    struct problem problem;
+
+    /* While the thread runs, it owns the error, and sets the two atomics. */
+    struct thread thread;
+    _Atomic enum checkpoint_stage stage;
+    atomic_bool thread_is_done;
+    struct error error;
+    bool commit_is_noted;
+};
+
+/* Other threads' looks wait here until the engine is between steps. */
+struct lobby {
+    struct observer observer;
+    struct monitor monitor; /* guards the rest */
+    struct visit *waiting;
+    bool is_closed;
+    struct buffer committed; /* the last committed record, encoded */
+    int64_t last_served_ms;
+};
+
+struct engine {
+    struct lobby lobby; /* first, so that its observer leads back here */
+    struct engine_config config;
+    const struct settings *settings;
+    const char *directory;
+    struct budget budget;
+    struct arena arena;
+    struct file lock;
+
+    struct record record;
+    bool has_changes; /* since the last capture */
+    struct pool *pool;
+    struct store *store;
+    struct publisher *publisher;
+    struct problem publishing_problem;
+    struct table **tables; /* by relation; NULL if it is not stored */
+    struct graph *graph;
+    struct feed *feeds;
+    size_t feed_count;
+    struct checkpointer checkpointer;
+};
+
+void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
+                ...) PRINTF_LIKE(4);
+
+/* step.c */
+
+enum step_outcome {
+    STEP_DONE,
+    STEP_HALTED, /* the error ends the run, and the state so far can still be checkpointed */
+    STEP_BROKEN, /* the error ends the run, and the state in memory is of no use */
+};
+
+/* Takes what the feed has ready, if anything, through the whole pipeline. */
+enum step_outcome step_run(struct engine *engine, struct feed *feed, struct error *error);
+/* Runs all that is in flight to its end, and releases the changes to the publisher. */
+MUST_CHECK bool step_finish(struct engine *engine, struct error *error);
+/* Brings the sources' positions in the engine's record up to date. */
+void step_save_positions(struct engine *engine);
+
+/* rejects.c */
+
+MUST_CHECK bool rejects_add(struct engine *engine, struct relation_record *source,
+                            const struct reject *added, size_t count, struct error *error);
+MUST_CHECK bool rejects_remove(struct engine *engine, const struct relation_record *source,
+                               struct error *error);
+
+/* checkpoint.c */
+
+/* Captures the state, and starts to write it beside the steps. None may be under way. */
+MUST_CHECK bool checkpoint_begin(struct engine *engine, struct error *error);
+/* Takes note of the writing's progress, and tries again after a failure when it is time. Fails only
+ * if the engine cannot go on. */
+MUST_CHECK bool checkpoint_poll(struct engine *engine, struct error *error);
+/* Waits for the current try, and fails if that did. */
+MUST_CHECK bool checkpoint_await(struct engine *engine, struct error *error);
+
+/* lobby.c */
+
+void lobby_init(struct lobby *lobby);
+MUST_CHECK bool lobby_open(struct engine *engine, struct error *error);
+void lobby_serve(struct engine *engine);
+void lobby_close(struct lobby *lobby);
+void lobby_destroy(struct lobby *lobby);

@@ -1,0 +1,217 @@
+/* Starting and ending a run: recovery, and the edit that the run may bring. */
+#include "base/clock.h"
+#include "engine/edit.h"
+#include "engine/internal.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FIRST_LANE_BYTES MIB
+
+void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
+                ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (size >= 0 && engine->config.log)
+        engine->config.log(engine->config.log_context, is_warning, message, hint);
+}
+
+/* The stored record and what becomes of it. */
+struct start {
+    struct record stored;
+    struct edit edit;
+    struct graph_relation *relations;
+};
+
+/* An empty record goes first, so that a directory with state and no record is known to be damaged.
+ */
+static bool read_stored(struct engine *engine, struct record *stored, struct error *error)
+{
+    bool created;
+    struct buffer *bytes = &engine->lobby.committed;
+    TRY(directory_lock_for_writing(engine->directory, &engine->lock, &created, error));
+    if (created)
+        engine_log(engine, false, "", "created the state directory %s", engine->directory);
+    TRY(directory_read_record(engine->directory, bytes, stored, error));
+    return bytes->size || (record_encode(stored, bytes, error) &&
+                           directory_commit(engine->directory, buffer_slice(bytes), error));
+}
+
+static bool recover_store(struct engine *engine, const struct record *stored, struct error *error)
+{
+    struct store_config config = {engine->directory, stored->run, engine->budget.block_cache};
+    TRY(engine->store = store_open(&config, error));
+    store_set_time(engine->store, clock_steady_ms());
+    return store_recover(engine->store, error) && directory_sweep(engine->directory, stored, error);
+}
+
+static bool open_table(struct engine *engine, size_t index, struct error *error)
+{
+    const struct definition *definition = engine->config.definition;
+    struct relation_record *record = &engine->record.relations[index];
+    struct layout *layout = ARENA_NEW(&engine->arena, struct layout, 1);
+    TRY(layout
+            ? layout_of_relation(definition->plan->relations[index], &engine->arena, layout, error)
+            : FAIL_MEMORY(error));
+    struct path folder = directory_table_folder(engine->directory, record);
+    struct table_config config = {
+        .folder = folder.text,
+        .layout = layout,
+        .options = definition->table_options[index],
+        .progress = &record->progress,
+        .publisher = engine->publisher,
+        .lane_count = engine->settings->workers,
+    };
+    uint64_t baseline = record->progress.log_end;
+    TRY(table_open(&config, engine->budget.keys, &engine->tables[index],
+                   &engine->record.undone_keys, error));
+    engine->has_changes |= record->progress.log_end != baseline;
+    return true;
+}
+
+static bool open_feed(struct engine *engine, size_t index, struct error *error)
+{
+    const struct definition *definition = engine->config.definition;
+    struct feed *feed = &engine->feeds[engine->feed_count];
+    *feed = (struct feed){
+        .relation = definition->plan->relations[index],
+        .record = &engine->record.relations[index],
+        .lane_bytes = FIRST_LANE_BYTES,
+    };
+    struct source_config config =
+        definition_source_config(definition, feed->relation, engine->config.once);
+    TRY(feed->source = definition->source_types[index]->open(
+            &config, buffer_slice(&feed->record->position), error));
+    feed->saved_revision = feed->source->type->revision(feed->source);
+    engine->feed_count++;
+    return true;
+}
+
+static bool open_relations(struct engine *engine, struct start *start, struct error *error)
+{
+    const struct pipeline_plan *plan = engine->config.definition->plan;
+    size_t count = plan->relation_count;
+    engine->tables = ARENA_NEW(&engine->arena, struct table *, count);
+    engine->feeds = ARENA_NEW(&engine->arena, struct feed, count);
+    engine->checkpointer.retentions = ARENA_NEW(&engine->arena, struct log_retention, count);
+    start->relations = ARENA_NEW(&engine->arena, struct graph_relation, count);
+    if (!engine->tables || !engine->feeds || !engine->checkpointer.retentions || !start->relations)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < count; i++) {
+        struct relation_record *record = &engine->record.relations[i];
+        TRY(!relation_is_stored(plan->relations[i]) || open_table(engine, i, error));
+        TRY(plan->relations[i]->kind != RELATION_SOURCE || open_feed(engine, i, error));
+        start->relations[i] = (struct graph_relation){record->spaces.first, engine->tables[i],
+                                                      &record->held, !start->edit.kept[i]};
+        engine->checkpointer.retentions[i].keep_from = record->progress.log_end;
+    }
+    engine->graph = graph_create(plan, start->relations, engine->settings->workers, error);
+    return engine->graph != NULL;
+}
+
+static bool drop_state(struct engine *engine, const struct relation_record *dropped,
+                       struct error *error)
+{
+    bool stays = relation_named(engine->config.definition->plan, dropped->name);
+    engine_log(engine, false, "",
+               stays ? "\"%s\" starts again from the beginning" : "removing \"%s\"", dropped->name);
+    return store_drop(engine->store, dropped->spaces, error) &&
+           rejects_remove(engine, dropped, error);
+}
+
+/* An edit is committed before any input is read, so that readers never see a pipeline that the
+ * record does not have. It does not count as a checkpoint of input, and keeps the last one's id. */
+static bool commit_edit(struct engine *engine, const struct record *stored, struct error *error)
+{
+    bool is_edited = engine->record.spaces_used != stored->spaces_used ||
+                     !slice_equal(engine->record.sql, stored->sql);
+    for (size_t i = 0; i < stored->relation_count; i++) {
+        is_edited |= stored->relations[i].spaces.count > 0;
+        TRY(!stored->relations[i].spaces.count || drop_state(engine, &stored->relations[i], error));
+    }
+    engine->has_changes |= engine->record.undone_keys != stored->undone_keys ||
+                           engine->record.memory_bytes != stored->memory_bytes;
+    engine->checkpointer.started_ms = clock_steady_ms();
+    return !is_edited || (step_finish(engine, error) && checkpoint_begin(engine, error) &&
+                          checkpoint_await(engine, error) &&
+                          directory_sweep(engine->directory, &engine->record, error));
+}
+
+static bool recover(struct engine *engine, struct start *start, struct error *error)
+{
+    const struct definition *definition = engine->config.definition;
+    TRY(recover_store(engine, &start->stored, error) &&
+        edit_apply(&start->edit, definition, &start->stored, &engine->record, error));
+    TRY((engine->pool = pool_create(engine->settings->workers, error)) &&
+        (engine->publisher =
+             publisher_start(engine->settings->publish_interval_ms, engine->config.bell, error)));
+    TRY(open_relations(engine, start, error) && commit_edit(engine, &start->stored, error));
+    if (engine->record.id)
+        engine_log(engine, false, "", "resuming from checkpoint %" PRIu64, engine->record.id);
+    return lobby_open(engine, error) && directory_note_failure(engine->directory, NULL, error);
+}
+
+struct engine *engine_open(const struct engine_config *config, struct error *error)
+{
+    struct engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return FAIL_MEMORY_NULL(error);
+    lobby_init(&engine->lobby);
+    engine->config = *config;
+    engine->settings = &config->definition->settings;
+    engine->directory = config->definition->directory;
+    engine->budget = budget_of(engine->settings->memory_bytes, engine->settings->workers);
+
+    struct start start = {0};
+    bool ok = read_stored(engine, &start.stored, error) &&
+              edit_judge(&start.edit, config->definition, &start.stored, error);
+    if (ok && !(ok = recover(engine, &start, error))) {
+        struct error unreported;
+        if (!directory_note_failure(engine->directory, error, &unreported))
+            engine_log(engine, true, unreported.hint, "%s", unreported.message);
+    }
+    edit_free(&start.edit);
+    record_free(&start.stored);
+    if (!ok)
+        engine_close(engine);
+    return ok ? engine : NULL;
+}
+
+void engine_close(struct engine *engine)
+{
+    if (!engine)
+        return;
+    thread_join(&engine->checkpointer.thread);
+    publisher_stop(engine->publisher);
+    for (size_t i = 0; i < engine->feed_count; i++)
+        engine->feeds[i].source->type->close(engine->feeds[i].source);
+    graph_destroy(engine->graph);
+    for (size_t i = 0; engine->tables && i < engine->record.relation_count; i++)
+        table_close(engine->tables[i]);
+    store_close(engine->store);
+    pool_destroy(engine->pool);
+    buffer_free(&engine->checkpointer.record);
+    record_free(&engine->record);
+    lobby_destroy(&engine->lobby);
+    arena_free(&engine->arena);
+    file_close(&engine->lock);
+    free(engine);
+}
+
+bool engine_check(const struct definition *definition, struct error *error)
+{
+    struct buffer bytes = {0};
+    struct start start = {0};
+    bool ok = directory_read_record(definition->directory, &bytes, &start.stored, error) &&
+              edit_judge(&start.edit, definition, &start.stored, error);
+    edit_free(&start.edit);
+    record_free(&start.stored);
+    buffer_free(&bytes);
+    return ok;
+}

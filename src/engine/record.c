@@ -1,0 +1,147 @@
+/* An envelope whose body is the fields of struct record in order, as varints and sized strings.
+ * Each list starts with its count. */
+#include "engine/record.h"
+
+#include "store/envelope.h"
+
+static const struct file_format record_format = {"PAWL-CKP", 1};
+
+void record_free(struct record *record)
+{
+    for (size_t i = 0; i < record->relation_count; i++) {
+        buffer_free(&record->relations[i].position);
+        progress_free(&record->relations[i].progress);
+    }
+    arena_free(&record->arena);
+    *record = (struct record){0};
+}
+
+static void put_text(struct buffer *out, const char *text)
+{
+    buffer_put_sized(out, slice_of(text ? text : ""));
+}
+
+static void encode_relation(const struct relation_record *relation, struct buffer *out)
+{
+    put_text(out, relation->name);
+    buffer_put_varint(out, relation->spaces.first);
+    buffer_put_varint(out, relation->spaces.count);
+    put_text(out, relation->connector);
+    buffer_put_sized(out, buffer_slice(&relation->position));
+    buffer_put_varint(out, relation->records);
+    buffer_put_varint(out, relation->rejected);
+    progress_save(&relation->progress, out);
+    buffer_put_varint(out, relation->held.space);
+    buffer_put_signed(out, relation->held.count);
+    buffer_put_signed(out, relation->held.with_key);
+    buffer_put_signed(out, relation->held.since_us);
+    put_text(out, relation->held.example);
+    out->failed |= relation->position.failed;
+}
+
+static bool decode_relation(struct reader *reader, struct arena *arena,
+                            struct relation_record *relation, struct error *error)
+{
+    relation->name = reader_string(reader, arena);
+    relation->spaces.first = (uint32_t)reader_varint(reader);
+    relation->spaces.count = (uint32_t)reader_varint(reader);
+    relation->connector = reader_string(reader, arena);
+    buffer_put_slice(&relation->position, reader_sized(reader));
+    relation->records = reader_varint(reader);
+    relation->rejected = reader_varint(reader);
+    TRY(progress_load(reader, &relation->progress, error));
+    relation->held.space = (uint32_t)reader_varint(reader);
+    relation->held.count = reader_signed(reader);
+    relation->held.with_key = reader_signed(reader);
+    relation->held.since_us = reader_signed(reader);
+    struct slice example = reader_sized(reader);
+    memcpy(relation->held.example, example.data, MIN(example.size, HELD_MESSAGE_BYTES - 1));
+    return buffer_check(&relation->position, error);
+}
+
+bool record_encode(const struct record *record, struct buffer *out, struct error *error)
+{
+    buffer_clear(out);
+    envelope_begin(&record_format, out);
+    buffer_put_varint(out, record->id);
+    buffer_put_signed(out, record->time_us);
+    buffer_put_varint(out, record->run);
+    buffer_put_varint(out, record->spaces_used);
+    buffer_put_varint(out, record->undone_keys);
+    buffer_put_varint(out, record->memory_bytes);
+    put_text(out, record->file);
+    buffer_put_sized(out, record->sql);
+    buffer_put_varint(out, record->variables.count);
+    for (size_t i = 0; i < record->variables.count; i++) {
+        put_text(out, record->variables.options[i].name);
+        put_text(out, record->variables.options[i].value);
+    }
+    buffer_put_varint(out, record->removed.count);
+    for (size_t i = 0; i < record->removed.count; i++)
+        put_text(out, record->removed.names[i]);
+    buffer_put_varint(out, record->relation_count);
+    for (size_t i = 0; i < record->relation_count; i++)
+        encode_relation(&record->relations[i], out);
+    return envelope_seal(out, error);
+}
+
+static bool decode_pipeline(struct reader *reader, struct record *record, struct error *error)
+{
+    struct arena *arena = &record->arena;
+    record->file = reader_string(reader, arena);
+    record->sql = slice_of(reader_string(reader, arena));
+    record->variables.count = reader_count(reader);
+    if (!(record->variables.options = ARENA_NEW(arena, struct option, record->variables.count)))
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < record->variables.count; i++) {
+        record->variables.options[i].name = reader_string(reader, arena);
+        record->variables.options[i].value = reader_string(reader, arena);
+    }
+    record->removed.count = reader_count(reader);
+    if (!(record->removed.names = ARENA_NEW(arena, char *, record->removed.count)))
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < record->removed.count; i++) {
+        if (!(record->removed.names[i] = arena_copy(arena, reader_sized(reader))))
+            return FAIL_MEMORY(error);
+    }
+    return true;
+}
+
+bool record_decode(struct slice bytes, const char *path, struct record *record, struct error *error)
+{
+    *record = (struct record){0};
+    struct reader file = reader_of(bytes);
+    struct reader reader;
+    TRY(envelope_open(&record_format, path, &file, &reader, error));
+    record->id = reader_varint(&reader);
+    record->time_us = reader_signed(&reader);
+    record->run = reader_varint(&reader);
+    record->spaces_used = (uint32_t)reader_varint(&reader);
+    record->undone_keys = reader_varint(&reader);
+    record->memory_bytes = reader_varint(&reader);
+    TRY(decode_pipeline(&reader, record, error));
+    size_t count = reader_count(&reader);
+    if (!(record->relations = ARENA_NEW(&record->arena, struct relation_record, count)))
+        return FAIL_MEMORY(error);
+    record->relation_count = count;
+    for (size_t i = 0; i < count; i++)
+        TRY(decode_relation(&reader, &record->arena, &record->relations[i], error));
+    return (reader_finished(&reader) && reader_finished(&file)) ||
+           FAIL_DAMAGED(error, path, "it cannot be decoded");
+}
+
+struct pipeline_plan *record_plan(const struct record *record, struct error *error)
+{
+    struct pipeline_text text = {record->file, record->sql, &record->variables};
+    struct pipeline_plan *plan = plan_pipeline(&text, error);
+    bool matches = plan && plan->relation_count == record->relation_count;
+    for (size_t i = 0; matches && i < plan->relation_count; i++)
+        matches = strcmp(plan->relations[i]->name, record->relations[i].name) == 0;
+    if (matches)
+        return plan;
+    if (plan)
+        error_set(error, ERROR_DAMAGED, "its tables are not those in the checkpoint");
+    error_set_place(error, "cannot plan the stored pipeline");
+    pipeline_plan_destroy(plan);
+    return NULL;
+}

@@ -1,0 +1,269 @@
+/* The loop of a running pipeline. It never blocks but in `rest`, so it always answers looks. */
+#include "base/clock.h"
+#include "engine/internal.h"
+
+/* How long `--once` puts up with a problem. */
+#define ONCE_PATIENCE_MS 60000
+/* Keys' ages wrap around at twice this. */
+#define IDLE_MAX_MS INT64_C(0x7fffffff)
+#define TIDY_MAX_PAUSE_MS 10000
+#define CHANGELOG_MIN_LIMIT_BYTES MIB
+
+struct loop {
+    struct engine *engine;
+    struct pollfd *watched; /* the bell, then each feed */
+    size_t next_feed;
+    int64_t tidied_ms, healthy_ms;
+    bool was_failing;
+
+    /* Once input has ended, for whatever reason, all that is left is the last checkpoint. */
+    bool is_ending;
+    uint64_t failures_at_ending;
+    struct error halt; /* why, if it was an error */
+};
+
+static void begin_ending(struct loop *loop)
+{
+    if (!loop->is_ending)
+        loop->failures_at_ending = loop->engine->checkpointer.failures;
+    loop->is_ending = true;
+}
+
+static const struct error *persist_error(const struct engine *engine)
+{
+    if (engine->publishing_problem.error.kind != ERROR_NONE)
+        return &engine->publishing_problem.error;
+    return engine->checkpointer.problem.error.kind != ERROR_NONE
+               ? &engine->checkpointer.problem.error
+               : NULL;
+}
+
+static const struct error *any_problem(const struct engine *engine)
+{
+    const struct error *problem = persist_error(engine);
+    for (size_t i = 0; !problem && i < engine->feed_count; i++) {
+        if (engine->feeds[i].problem.error.kind != ERROR_NONE)
+            problem = &engine->feeds[i].problem.error;
+    }
+    return problem;
+}
+
+/* Fails when it is time to give up on the disk. */
+static bool watch_persistence(struct loop *loop, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    TRY(checkpoint_poll(engine, error));
+    if (publisher_state(engine->publisher, error).is_failing) {
+        error_set_place(error, "cannot write a changelog");
+        problem_raise(&engine->publishing_problem, error);
+    } else {
+        engine->publishing_problem.error.kind = ERROR_NONE;
+    }
+
+    const struct error *failure = persist_error(engine);
+    bool had_last_try =
+        *engine->config.stopping && engine->checkpointer.failures > loop->failures_at_ending;
+    if (failure && (engine->settings->stops_on_persist_error || failure->kind != ERROR_IO ||
+                    (loop->is_ending && had_last_try))) {
+        *error = *failure;
+        return false;
+    }
+    if (failure && !loop->was_failing)
+        engine_log(engine, true, failure->hint, "%s; trying again", failure->message);
+    else if (!failure && loop->was_failing)
+        engine_log(engine, false, "", "the state can be written again");
+    loop->was_failing = failure;
+    return true;
+}
+
+static bool watch_patience(struct loop *loop, struct error *error)
+{
+    const struct error *problem = any_problem(loop->engine);
+    if (!problem)
+        loop->healthy_ms = clock_steady_ms();
+    if (!problem || !loop->engine->config.once ||
+        clock_steady_ms() - loop->healthy_ms < ONCE_PATIENCE_MS)
+        return true;
+    *error = *problem;
+    return FAIL_AT(error, "stalled for a minute");
+}
+
+/* Whether so much waits for a checkpoint that input must wait too. */
+static bool is_at_limit(const struct engine *engine, struct store_usage usage)
+{
+    bool found = usage.dirty_bytes >= engine->budget.dirty_keys;
+    for (size_t i = 0; !found && i < engine->record.relation_count; i++) {
+        const struct table *table = engine->tables[i];
+        found = table && table->progress->log_end - engine->checkpointer.retentions[i].keep_from >=
+                             MAX(table->options.retention_bytes, CHANGELOG_MIN_LIMIT_BYTES);
+    }
+    return found;
+}
+
+static int64_t checkpoint_due_ms(const struct engine *engine)
+{
+    const struct checkpointer *checkpointer = &engine->checkpointer;
+    if (checkpointer->stage != CHECKPOINT_NONE)
+        return checkpointer->thread.started ? INT64_MAX : checkpointer->retry_at_ms;
+    return engine->has_changes ? checkpointer->started_ms + engine->settings->checkpoint_interval_ms
+                               : INT64_MAX;
+}
+
+static bool checkpoint_if_due(struct loop *loop, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    if (engine->checkpointer.stage != CHECKPOINT_NONE || !engine->has_changes)
+        return true;
+    if (!loop->is_ending && clock_steady_ms() < checkpoint_due_ms(engine) &&
+        !is_at_limit(engine, store_usage(engine->store)))
+        return true;
+    engine->record.id++;
+    return checkpoint_begin(engine, error);
+}
+
+static int64_t tidy_due_ms(const struct loop *loop)
+{
+    int64_t pause_ms = MIN(loop->engine->settings->unload_idle_after_ms / 4, TIDY_MAX_PAUSE_MS);
+    return loop->tidied_ms + MAX(pause_ms, 10);
+}
+
+static bool relieve_memory(struct loop *loop, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    int64_t now_ms = clock_steady_ms();
+    store_set_time(engine->store, now_ms);
+    if (now_ms >= tidy_due_ms(loop)) {
+        loop->tidied_ms = now_ms;
+        int64_t idle_ms = MIN(engine->settings->unload_idle_after_ms, IDLE_MAX_MS);
+        TRY(store_tidy(engine->store, engine->pool, (uint32_t)idle_ms, error));
+    }
+    return store_usage(engine->store).bytes <= engine->budget.keys ||
+           store_shrink(engine->store, engine->pool, engine->budget.keys / 16 * 15, error);
+}
+
+static bool has_room(const struct engine *engine)
+{
+    struct error unused;
+    struct publisher_state publisher = publisher_state(engine->publisher, &unused);
+    if (publisher.waiting_bytes >= engine->budget.unpublished / 2)
+        publisher_hurry(engine->publisher);
+    return !publisher.is_failing && publisher.waiting_bytes < engine->budget.unpublished &&
+           !is_at_limit(engine, store_usage(engine->store));
+}
+
+/* Gives the next feed in turn a step. */
+static bool take_turn(struct loop *loop, struct feed *feed, struct error *error)
+{
+    enum step_outcome outcome = step_run(loop->engine, feed, error);
+    if (outcome == STEP_HALTED) {
+        loop->halt = *error;
+        begin_ending(loop);
+    }
+    const struct error *problem =
+        feed->supply == SOURCE_IDLE ? feed->source->type->wait(feed->source).problem : NULL;
+    if (problem && feed->problem.error.kind == ERROR_NONE)
+        engine_log(loop->engine, true, problem->hint, "%s", problem->message);
+    if (problem)
+        problem_raise(&feed->problem, problem);
+    else
+        feed->problem.error.kind = ERROR_NONE;
+    if (feed->supply == SOURCE_READY)
+        loop->healthy_ms = clock_steady_ms();
+    return outcome != STEP_BROKEN;
+}
+
+static bool all_feeds_are(const struct engine *engine, enum source_supply at_least)
+{
+    for (size_t i = 0; i < engine->feed_count; i++) {
+        if (engine->feeds[i].supply < at_least)
+            return false;
+    }
+    return true;
+}
+
+static bool rest(struct loop *loop, bool wants_input, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    int64_t deadline_ms = MIN(checkpoint_due_ms(engine), tidy_due_ms(loop));
+    size_t count = 1;
+    for (size_t i = 0; wants_input && i < engine->feed_count; i++) {
+        struct source *source = engine->feeds[i].source;
+        if (engine->feeds[i].supply != SOURCE_IDLE)
+            continue;
+        struct source_wait wait = source->type->wait(source);
+        deadline_ms = MIN(deadline_ms, wait.deadline_ms);
+        loop->watched[count++] = (struct pollfd){.fd = wait.descriptor, .events = POLLIN};
+    }
+    return bell_wait(engine->config.bell, loop->watched, count, deadline_ms, error);
+}
+
+/* One round over the feeds, with the chores before each step. */
+static bool take_round(struct loop *loop, bool *has_stepped_all, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    *has_stepped_all = false;
+    for (size_t turn = 0; turn == 0 || turn < engine->feed_count; turn++) {
+        if (*engine->config.stopping)
+            begin_ending(loop);
+        lobby_serve(engine);
+        TRY(watch_persistence(loop, error) && watch_patience(loop, error) &&
+            checkpoint_if_due(loop, error) && relieve_memory(loop, error));
+        if (loop->is_ending || !has_room(engine))
+            return true;
+        if (engine->feed_count) {
+            struct feed *feed = &engine->feeds[loop->next_feed++ % engine->feed_count];
+            TRY(feed->supply == SOURCE_EXHAUSTED || take_turn(loop, feed, error));
+        }
+    }
+    *has_stepped_all = true;
+    return true;
+}
+
+static bool run_loop(struct loop *loop, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    for (;;) {
+        bool was_ending = loop->is_ending;
+        bool has_stepped_all;
+        TRY(take_round(loop, &has_stepped_all, error));
+        if (has_stepped_all && engine->config.once && all_feeds_are(engine, SOURCE_EXHAUSTED))
+            begin_ending(loop);
+        if (loop->is_ending && !engine->has_changes &&
+            engine->checkpointer.stage == CHECKPOINT_NONE)
+            break;
+        if (loop->is_ending == was_ending &&
+            (!has_stepped_all || all_feeds_are(engine, SOURCE_IDLE)))
+            TRY(rest(loop, has_stepped_all, error));
+    }
+    *error = loop->halt;
+    return loop->halt.kind == ERROR_NONE;
+}
+
+static void warn_of_held_errors(const struct engine *engine)
+{
+    for (size_t i = 0; i < engine->record.relation_count; i++) {
+        const struct relation_record *relation = &engine->record.relations[i];
+        struct error held;
+        if (relation->held.count) {
+            held_describe(&relation->held, relation->name, &held);
+            engine_log(engine, true, held.hint, "%s", held.message);
+        }
+    }
+}
+
+bool engine_run(struct engine *engine, struct error *error)
+{
+    struct loop loop = {
+        .engine = engine,
+        .watched = ARENA_NEW(&engine->arena, struct pollfd, engine->feed_count + 1),
+        .tidied_ms = clock_steady_ms(),
+    };
+    bool ok = loop.watched ? run_loop(&loop, error) : FAIL_MEMORY(error);
+    lobby_close(&engine->lobby);
+    struct error unreported;
+    if (ok)
+        warn_of_held_errors(engine);
+    else if (!directory_note_failure(engine->directory, error, &unreported))
+        engine_log(engine, true, unreported.hint, "%s", unreported.message);
+    return ok;
+}

@@ -1,0 +1,174 @@
+/* Jansson's constructors take over their arguments and give NULL if any is NULL, so a failure to
+ * allocate surfaces once, at the top. */
+#include "engine/status.h"
+
+#include "base/clock.h"
+#include "connector/source.h"
+#include "value/text.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <time.h>
+
+/* File names need not be UTF-8, and JSON must be. */
+static json_t *json_text(const char *text)
+{
+    struct buffer valid = {0};
+    for (struct slice rest = slice_of(text); rest.size;) {
+        size_t size = text_valid_size(rest);
+        buffer_append(&valid, rest.data, size);
+        buffer_put_string(&valid, size < rest.size ? "\uFFFD" : "");
+        size += size < rest.size;
+        rest = (struct slice){rest.data + size, rest.size - size};
+    }
+    json_t *json = valid.failed ? NULL : json_stringn(buffer_slice(&valid).data, valid.size);
+    buffer_free(&valid);
+    return json;
+}
+
+static json_t *appended(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *describe_problem(const struct problem *problem)
+{
+    char since[32] = "";
+    time_t seconds = problem->since_us / 1000000;
+    struct tm utc;
+    if (gmtime_r(&seconds, &utc))
+        strftime(since, sizeof since, "%Y-%m-%dT%H:%M:%SZ", &utc);
+    return json_pack("{so so ss}", "message", json_text(problem->error.message), "hint",
+                     json_text(problem->error.hint), "since", since);
+}
+
+static json_t *describe_problems(const struct observation *seen)
+{
+    json_t *problems = json_array();
+    for (size_t i = 0; i < seen->health.problem_count; i++)
+        problems = appended(problems, describe_problem(&seen->health.problems[i]));
+    for (size_t i = 0; i < seen->current.relation_count; i++) {
+        const struct relation_record *relation = &seen->current.relations[i];
+        struct problem problem = {.since_us = relation->held.since_us};
+        if (relation->held.count) {
+            held_describe(&relation->held, relation->name, &problem.error);
+            problems = appended(problems, describe_problem(&problem));
+        }
+    }
+    return problems;
+}
+
+static json_t *describe_splits(struct split_list read, struct split_list committed)
+{
+    json_t *splits = json_array();
+    const struct split_status *saved = committed.splits;
+    for (size_t i = 0, left = committed.count; i < read.count; i++) {
+        const struct split_status *split = &read.splits[i];
+        for (; left && saved->number < split->number; left--)
+            saved++;
+        uint64_t position = left && saved->number == split->number ? saved->position : 0;
+        splits = appended(splits, json_pack("{so sI sI}", "id", json_text(split->id), "read",
+                                            (json_int_t)split->position, "committed",
+                                            (json_int_t)position));
+    }
+    return splits;
+}
+
+static bool add_source(json_t **sources, const struct relation_record *current,
+                       const struct relation_record *committed, struct error *error)
+{
+    struct arena arena = {0};
+    struct split_list read;
+    struct split_list saved;
+    bool ok = source_list_splits(current->connector, buffer_slice(&current->position), &arena,
+                                 &read, error) &&
+              source_list_splits(current->connector, buffer_slice(&committed->position), &arena,
+                                 &saved, error);
+    if (ok)
+        *sources = appended(*sources, json_pack("{ss sI sI so sn}", "name", current->name,
+                                                "records", (json_int_t)current->records, "rejected",
+                                                (json_int_t)current->rejected, "splits",
+                                                describe_splits(read, saved), "load"));
+    arena_free(&arena);
+    return ok;
+}
+
+static json_t *describe_partition(const struct partition *current, const struct partition *saved)
+{
+    json_t *buckets = json_array();
+    for (size_t bucket = 0; bucket < current->bucket_count; bucket++) {
+        uint64_t offset = saved && bucket < saved->bucket_count ? saved->end_offsets[bucket] : 0;
+        buckets =
+            appended(buckets, json_pack("{sI sI sI}", "bucket", (json_int_t)bucket, "end_offset",
+                                        (json_int_t)current->end_offsets[bucket],
+                                        "checkpoint_offset", (json_int_t)offset));
+    }
+    return json_pack("{so so}", "name", json_text(current->name), "buckets", buckets);
+}
+
+static json_t *describe_table(const struct relation_record *current,
+                              const struct relation_record *committed)
+{
+    json_t *partitions = json_array();
+    for (size_t i = 0; i < current->progress.partition_count; i++) {
+        const struct partition *partition = &current->progress.partitions[i];
+        const struct partition *saved =
+            progress_find(&committed->progress, slice_of(partition->name));
+        partitions = appended(partitions, describe_partition(partition, saved));
+    }
+    return json_pack("{ss so}", "name", current->name, "partitions", partitions);
+}
+
+static json_t *describe_all(const struct observation *seen, json_t *sources, json_t *tables)
+{
+    const struct health *health = &seen->health;
+    int64_t age_ms = MAX(clock_wall_us() - seen->committed.time_us, 0) / 1000;
+    json_t *checkpoint =
+        json_pack("{sI sf sI}", "id", (json_int_t)seen->committed.id, "age_seconds",
+                  (double)age_ms / 1000, "failures", (json_int_t)health->checkpoint_failures);
+    json_t *keys = json_pack("{sI sI sI}", "loaded", (json_int_t)health->keys.loaded_keys, "dirty",
+                             (json_int_t)health->keys.unpersisted_keys, "unloaded",
+                             (json_int_t)health->keys.unloaded_keys);
+    return json_pack("{ss so s{sI} so s{si si si} so so s[] so}", "state", health->state,
+                     "checkpoint", checkpoint, "recovery", "undone_keys",
+                     (json_int_t)seen->current.undone_keys, "keys", keys, "calls", "in_flight", 0,
+                     "retained", 0, "replayed", 0, "sources", sources, "tables", tables, "sinks",
+                     "problems", describe_problems(seen));
+}
+
+static int append_text(const char *text, size_t size, void *json)
+{
+    buffer_append(json, text, size);
+    return 0;
+}
+
+bool status_describe(struct observer *observer, struct buffer *json, struct error *error)
+{
+    struct observation seen;
+    json_t *sources = json_array();
+    json_t *tables = json_array();
+    bool ok = observer->look(observer, (struct look){.kind = LOOK_AT_PROGRESS}, &seen, error);
+    for (size_t i = 0; ok && i < seen.current.relation_count; i++) {
+        const struct relation *relation = observer->plan->relations[i];
+        const struct relation_record *current = &seen.current.relations[i];
+        const struct relation_record *committed = &seen.committed.relations[i];
+        ok = relation->kind != RELATION_SOURCE || add_source(&sources, current, committed, error);
+        /* pawl_rejects is listed once it has had a row. */
+        if (relation->kind == RELATION_REJECTS ? current->progress.log_end > 0
+                                               : relation_is_stored(relation))
+            tables = appended(tables, describe_table(current, committed));
+    }
+    json_t *status = ok ? describe_all(&seen, json_incref(sources), json_incref(tables)) : NULL;
+    ok = ok &&
+         ((status && json_dump_callback(status, append_text, json, JSON_REAL_PRECISION(12)) == 0) ||
+          FAIL_MEMORY(error)) &&
+         buffer_check(json, error);
+    json_decref(status);
+    json_decref(sources);
+    json_decref(tables);
+    observation_free(&seen);
+    return ok;
+}

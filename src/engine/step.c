@@ -1,0 +1,155 @@
+/* One step: the lanes read a stretch of one source each, side by side, and then the stages run. */
+#include "base/clock.h"
+#include "engine/internal.h"
+
+#include <stdlib.h>
+
+#define LANE_MIN_BYTES (64 * KIB)
+#define LANE_MAX_BYTES (64 * MIB)
+/* Longer steps combine more rows, but keep queries and checkpoints waiting. */
+#define STEP_TARGET_MS 100
+
+struct reading {
+    struct engine *engine;
+    struct feed *feed;
+};
+
+static int compare_faults(const void *left, const void *right)
+{
+    const struct flow_fault *a = left;
+    const struct flow_fault *b = right;
+    return a->row != b->row ? COMPARE(a->row, b->row) : strcmp(a->message, b->message);
+}
+
+static bool reject_row(struct source *source, struct lane *lane, const struct flow_fault *fault,
+                       struct error *error)
+{
+    const char *view = fault->node->view;
+    const char *reason =
+        view ? arena_printf(&lane->passing, "%s, in the view \"%s\"", fault->message, view)
+             : fault->message;
+    return reason ? source->type->reject(source, lane->index, fault->row, reason, error)
+                  : FAIL_MEMORY(error);
+}
+
+/* A record that any view cannot compute is bad for all of them, so none sees it. */
+static bool reject_faults(const struct reading *reading, struct lane *lane, struct batch *batch,
+                          uint16_t *rows, struct error *error)
+{
+    struct flow_fault *fault = BUFFER_ITEMS(&lane->faults, struct flow_fault);
+    const struct flow_fault *end = fault + BUFFER_COUNT(&lane->faults, struct flow_fault);
+    qsort(fault, (size_t)(end - fault), sizeof *fault, compare_faults);
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->selected.count; i++) {
+        uint16_t row = batch->selected.rows[i];
+        if (fault == end || fault->row != row) {
+            rows[kept++] = row;
+            continue;
+        }
+        TRY(reject_row(reading->feed->source, lane, fault, error));
+        if (!reading->engine->settings->skips_bad_records)
+            break;
+        while (fault < end && fault->row == row)
+            fault++;
+    }
+    batch->selected = (struct selection){rows, kept};
+    return true;
+}
+
+static bool read_lane(void *context, size_t worker, size_t index, struct error *error)
+{
+    (void)worker;
+    const struct reading *reading = context;
+    struct graph *graph = reading->engine->graph;
+    struct source *source = reading->feed->source;
+    const struct outlet *entrance = graph_entrance(graph, reading->feed->relation);
+    struct lane *lane = graph_lane(graph, index);
+    do {
+        struct batch batch;
+        uint16_t good_rows[BATCH_ROWS];
+        TRY(source->type->read(source, index, &batch, error));
+        if (!batch.selected.count)
+            break;
+        TRY(flow_trace(entrance, lane, &batch, error));
+        if (lane->faults.size)
+            TRY(reject_faults(reading, lane, &batch, good_rows, error) &&
+                flow_trace(entrance, lane, &batch, error));
+        assert(!lane->faults.size);
+        TRY(flow_deliver(lane, error));
+    } while (graph_lane_bytes(graph, index) < reading->engine->budget.lane);
+    return true;
+}
+
+/* Aims the next step at the target time, and at lanes that do not fill up and get cut short. */
+static void size_next_step(const struct engine *engine, struct feed *feed, uint64_t bytes_per_lane,
+                           size_t fullest_lane, int64_t elapsed_ms)
+{
+    int64_t target_ms = MIN(STEP_TARGET_MS, engine->settings->checkpoint_interval_ms);
+    double by_time = (double)target_ms / (double)(elapsed_ms + 1);
+    double by_memory = 0.7 * (double)engine->budget.lane / (double)(fullest_lane + 1);
+    double factor = MIN(MIN(by_time, by_memory), 4);
+    size_t bytes = (size_t)((double)bytes_per_lane * factor);
+    bool was_full = bytes_per_lane >= feed->lane_bytes / 2;
+    if (was_full || factor < 1)
+        feed->lane_bytes = MAX(MIN(bytes, LANE_MAX_BYTES), LANE_MIN_BYTES);
+}
+
+bool step_finish(struct engine *engine, struct error *error)
+{
+    TRY(graph_settle(engine->graph, engine->store, engine->pool, error) &&
+        table_flush(engine->tables[0], error));
+    publisher_release(engine->publisher);
+    return true;
+}
+
+static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
+                      struct source_outcome *outcome, struct error *error)
+{
+    int64_t started_ms = clock_steady_ms();
+    store_set_time(engine->store, started_ms);
+    struct reading reading = {engine, feed};
+    TRY(pool_run(engine->pool, lanes, read_lane, &reading, error) &&
+        feed->source->type->end_step(feed->source, outcome, error));
+    size_t fullest_lane = 0;
+    for (size_t lane = 0; lane < lanes; lane++) {
+        fullest_lane = MAX(fullest_lane, graph_lane_bytes(engine->graph, lane));
+        if (lane >= outcome->lanes_kept)
+            graph_discard(engine->graph, lane);
+    }
+    feed->record->records += outcome->records;
+    TRY(rejects_add(engine, feed->record, outcome->rejects, outcome->reject_count, error) &&
+        step_finish(engine, error));
+    if (outcome->lanes_kept)
+        size_next_step(engine, feed, outcome->bytes / outcome->lanes_kept, fullest_lane,
+                       clock_steady_ms() - started_ms);
+    return true;
+}
+
+enum step_outcome step_run(struct engine *engine, struct feed *feed, struct error *error)
+{
+    struct source *source = feed->source;
+    struct source_outcome outcome = {0};
+    size_t lanes = 0;
+    if (!source->type->begin_step(source, feed->lane_bytes, &feed->supply, &lanes, error))
+        return STEP_HALTED;
+    if (feed->supply == SOURCE_READY && !take_step(engine, feed, lanes, &outcome, error))
+        return STEP_BROKEN;
+    engine->has_changes |= outcome.records || outcome.reject_count ||
+                           source->type->revision(source) != feed->saved_revision;
+    if (!outcome.stopped_by)
+        return STEP_DONE;
+    *error = *outcome.stopped_by;
+    return STEP_HALTED;
+}
+
+void step_save_positions(struct engine *engine)
+{
+    for (struct feed *feed = engine->feeds; feed < engine->feeds + engine->feed_count; feed++) {
+        uint64_t revision = feed->source->type->revision(feed->source);
+        if (revision == feed->saved_revision && !feed->record->position.failed)
+            continue;
+        buffer_clear(&feed->record->position);
+        feed->source->type->save(feed->source, &feed->record->position);
+        feed->saved_revision = revision;
+    }
+}
