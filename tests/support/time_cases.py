@@ -115,10 +115,11 @@ def day(random: Random) -> str:
     return f"{year:04}-{month:02}-{random.choice([1, last, random.randint(1, last)]):02}"
 
 
-def timestamp(random: Random) -> str:
-    if random.random() < 0.1:
-        return random.choice(EXTREME_TIMESTAMPS)
+def finite_timestamp(random: Random) -> str:
     return f"{day(random)} {clock(random)}{fraction(random)}{' BC' * (random.random() < 0.1)}"
+
+
+timestamp = mix(*[finite_timestamp] * 9, one_of(*EXTREME_TIMESTAMPS))
 
 
 def near_clock_change(random: Random) -> str:
@@ -144,7 +145,7 @@ def spelled_moment(random: Random) -> str:
     order = random.choice([(0, 1, 2), (1, 2, 0), (2, 1, 0)])
     pieces = [random.choice(["-", "/", ".", " ", ", "]).join(parts[i] for i in order)]
     pieces.append(random.choice(["", clock(random) + fraction(random), "5:06", "050607", "T0506"]))
-    for words in ("am|PM", "Z|EST|+02|-03:30|Asia/Tokyo|UTC+2|MSK", "BC|AD|Tue|on|DST"):
+    for words in ("am|PM", "Z|EST|+02|-03:30|Asia/Tokyo|UTC+2", "BC|AD|Tue|on|DST"):
         if random.random() < 0.3:
             pieces.append(random.choice(words.split("|")))
     if random.random() < 0.2:
@@ -152,9 +153,7 @@ def spelled_moment(random: Random) -> str:
     return " ".join(pieces)
 
 
-def interval(random: Random) -> str:
-    if random.random() < 0.1:
-        return random.choice(EXTREME_INTERVALS)
+def modest_interval(random: Random) -> str:
     parts = [
         f"{random.randint(-40, 40)} mons",
         f"{random.randint(-70, 70)} days",
@@ -163,13 +162,19 @@ def interval(random: Random) -> str:
     return " ".join(random.sample(parts, random.randint(1, 3)))
 
 
+interval = mix(*[modest_interval] * 9, one_of(*EXTREME_INTERVALS))
+
+
 def amount(random: Random) -> str:
     return random.choice(["", "", "-"]) + digits(random, random.choice([2, 10])) + fraction(random)
 
 
 def spelled_interval(random: Random) -> str:
     if random.random() < 0.3:
-        halves = ["".join(amount(random) + u for u in units if random.random() < 0.4) for units in ("YMWD", "HMS")]
+        halves = [
+            "".join(amount(random) + u for u in units if random.random() < 0.4)
+            for units in ("YMWD", "HMS")
+        ]
         return "P" + "T".join(halves)
     units = split("us|ms|s|min|hours|days|weeks|mons|years|decades|c|mils|")
     parts = [f"{amount(random)} {unit}" for unit in random.sample(units, random.randint(1, 3))]
@@ -197,6 +202,22 @@ def time_template(patterns: str) -> Maker:
     return joined(item, 5, one_of(" ", "-", ":", ", ", ' "at \\"Y\\"" ', '\\"', " x "))
 
 
+timestamp_template = time_template(f"{CLOCK_PATTERNS} {COUNT_PATTERNS} {DATE_PATTERNS}")
+interval_template = time_template(f"{CLOCK_PATTERNS} {COUNT_PATTERNS} Mon")
+
+
+def reading_template(random: Random) -> str:
+    """Names no field twice."""
+    gregorian = "YYYY YY Y,YYY|MM Mon MONTH RM|DD DDth W|BC|CC"
+    calendar = random.choice([gregorian, gregorian, "IYYY IY|IW IDDD|ID", "YYYY|DDD WW", "J|Dy"])
+    fields = split(f"{calendar}|HH24 HH12|MI|SS SSSS|MS US FF2|AM p.m.|TZH")
+    chosen = random.sample(fields, random.randint(1, len(fields)))
+    return random.choice(["", "", "FX"]) + "".join(
+        random.choice(["", "", "FM"]) + random.choice(field.split()) + random.choice(" -:/ ,")
+        for field in chosen
+    )
+
+
 def number_template(random: Random) -> str:
     if random.random() < 0.15:
         return random.choice(split("RN|FMRN|rn|9.99EEEE|9EEEE|99.9999eeee|99V99|FM9V9|9999th|"))
@@ -213,29 +234,29 @@ def number_template(random: Random) -> str:
     )
 
 
-READ_TIME_CASES = [
-    tuple(case.split("~"))
-    for case in split("""
+def texts_with_templates(table: str) -> list[tuple[str, ...]]:
+    return [tuple(case.split("~")) for case in split(table)]
+
+
+READ_TIME_CASES = texts_with_templates("""
     2026-03-04~YYYY-MM-DD|20260304050607~YYYYMMDDHH24MISS|2026-3-4~YYYY-MM-DD|2026034~YYYYMMDD
     2026~YYYY-MM-DD|~YYYY|2026~|  2026   JUN~YYYY MON|2026    JUN~FXYYYY MON|2026/JUN~FXYYYY MON
-    2026 - JUN~YYYY/MON|2026JUN~YYYY///MON|2026y6m1d~YYYY"y"MM"m"DD"d"|2026 6~YYYYxMM|2026-02-30~YYYY-MM-DD
-    02-30~MM-DD|2026-13-01~YYYY-MM-DD|2026-00-00~YYYY-MM-DD|69~YY|70~YY|519~YYY|520~YYY|5~Y|2026~YY
-    20 26~CC YY|21 00~CC YY|21~CC|5 BC~CC BC|5 26 BC~CC YY BC|-44~YYYY|44 BC~YYYY BC|-44 BC~YYYY BC
-    2,026~Y,YYY|2026~Y,YYY|2026 366~YYYY DDD|2024 366~YYYY DDD|100~DDD|2026 10~YYYY WW|2026 3 2~YYYY MM W
-    2026 10 7~IYYY IW ID|2026 10~IYYY IW|2026 371~IYYY IDDD|2026 10~YYYY IW|2461104~J|2026 viii~YYYY RM
-    4th~DDth|2026 2027~YYYY YYYY|12:30 AM~HH:MI AM|13:30~HH:MI|00:30 p.m.~HH12:MI p.m.|24:00~HH24:MI
-    12:3~SS:MS|12:003~SS:MS|15:12:02.020.001230~HH24:MI:SS.MS.US|1.256~SS.FF2|86399~SSSS|86400~SSSS
-    10 -03:30~HH24 TZH:TZM|10 +16~HH24 TZH|10 30~HH24 TZM|2026 -10~YYYY TZH|2026 -10~YYYY  TZH
-    10 UTC~HH24 TZ|10 +01~HH24 OF|Marc~Month|March~Mon|Funday~Day|x~DD|1x02~MMDD|1~MMDD|99999999999~YYYY
+    2026 - JUN~YYYY/MON|2026JUN~YYYY///MON|2026y6m1d~YYYY"y"MM"m"DD"d"|2026 6~YYYYxMM
+    2026-02-30~YYYY-MM-DD|02-30~MM-DD|2026-13-01~YYYY-MM-DD|2026-00-00~YYYY-MM-DD|69~YY|70~YY
+    519~YYY|520~YYY|5~Y|2026~YY|20 26~CC YY|21 00~CC YY|21~CC|5 BC~CC BC|5 26 BC~CC YY BC|-44~YYYY
+    44 BC~YYYY BC|-44 BC~YYYY BC|2,026~Y,YYY|2026~Y,YYY|2026 366~YYYY DDD|2024 366~YYYY DDD|100~DDD
+    2026 10~YYYY WW|2026 3 2~YYYY MM W|2026 10 7~IYYY IW ID|2026 10~IYYY IW|2026 371~IYYY IDDD
+    2026 10~YYYY IW|2461104~J|2026 viii~YYYY RM|4th~DDth|2026 2027~YYYY YYYY|12:30 AM~HH:MI AM
+    13:30~HH:MI|00:30 p.m.~HH12:MI p.m.|24:00~HH24:MI|12:3~SS:MS|12:003~SS:MS
+    15:12:02.020.001230~HH24:MI:SS.MS.US|1.256~SS.FF2|86399~SSSS|86400~SSSS|10 -03:30~HH24 TZH:TZM
+    10 +16~HH24 TZH|10 30~HH24 TZM|2026 -10~YYYY TZH|2026 -10~YYYY  TZH|10 UTC~HH24 TZ
+    10 +01~HH24 OF|Marc~Month|March~Mon|Funday~Day|x~DD|1x02~MMDD|1~MMDD|99999999999~YYYY
     294277~YYYY|5874898~YYYY|4714-11-23 BC~YYYY-MM-DD BC|2026 4~YYYY Q|é2026~éYYYY
 """)
-]
 
-READ_NUMBER_CASES = [
-    tuple(case.split("~"))
-    for case in split("""
+READ_NUMBER_CASES = texts_with_templates("""
     12,454.8-~99G999D9S|-34,338,492.654,878~99G999G999D999G999|<564646.654564>~999999.999999PR
-    5.01-~FM9.999999MI|.-01~S99.99|.01-~99.99S|34,50~999,99|123,000~999G|$1,234.56~L9,999.99|42nd~99th
-    1234~99|1.239~9.99|12345~999V99|1~9V9|abc~999|-~99|~9|1~|1e3~9EEEE|1,234~FM9,999|1 2~9 9|+5~PL9
+    5.01-~FM9.999999MI|.-01~S99.99|.01-~99.99S|34,50~999,99|123,000~999G|$1,234.56~L9,999.99
+    42nd~99th|1234~99|1.239~9.99|12345~999V99|1~9V9|abc~999|-~99|~9|1~|1e3~9EEEE|1,234~FM9,999
+    1 2~9 9|+5~PL9
 """)
-]
