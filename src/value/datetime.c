@@ -108,12 +108,14 @@ static inline int64_t read_iso_fraction(const char **next, const char *end)
     return (int64_t)rint((double)number / powers_of_ten[digits] * 1e6);
 }
 
-/* Nothing, "Z", "+01", "+0100" or "+01:00". */
+/* Nothing, "Z", " UTC", "+01", "+0100" or "+01:00". */
 static inline bool read_iso_offset(const char *text, size_t size, int *seconds_east)
 {
     *seconds_east = 0;
     if (size <= 1)
         return size == 0 || text[0] == 'Z';
+    if (size == 4)
+        return same_bytes(text, " UTC", size);
     bool has_minutes = size == 5 || (size == 6 && text[3] == ':');
     if ((text[0] != '+' && text[0] != '-') || (size != 3 && !has_minutes))
         return false;

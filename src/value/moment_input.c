@@ -243,8 +243,6 @@ static enum time_verdict take_month_name(struct draft *draft, int month)
 
 static enum time_verdict take_unknown_word(struct draft *draft, struct slice text)
 {
-    if (zone_abbreviation_is_fixed(text, &draft->seconds_east))
-        return fill(draft, PART_ZONE);
     /* A stray word is more likely a slip than a zone. */
     enum time_verdict verdict = take_zone(draft, text);
     return verdict == TIME_REPORTED && draft->error->kind == ERROR_DATA ? TIME_BAD_SYNTAX : verdict;
@@ -262,6 +260,8 @@ static enum time_verdict refuse_relative(struct draft *draft, struct slice text)
 
 static enum time_verdict take_word(struct draft *draft, struct time_token token)
 {
+    if (!token.sign && zone_abbreviation_is_fixed(token.text, &draft->seconds_east))
+        return fill(draft, PART_ZONE);
     struct time_word word = time_word_find(token.text);
     if (token.sign && !(token.sign < 0 && word.kind == WORD_SPECIAL && word.value))
         return TIME_BAD_SYNTAX;

@@ -132,7 +132,7 @@ def near_clock_change(random: Random) -> str:
 
 def iso_text(random: Random) -> str:
     """What the fast path takes, and often with one character spoiled."""
-    offset = random.choice(["", "Z", "+01", "-0330", "+05:45", "-15:59", "+1"])
+    offset = random.choice(["", "Z", " UTC", "+01", "-0330", "+05:45", "-15:59", "+1"])
     text = f"{day(random)}{random.choice('T ')}{clock(random)}{fraction(random, 11)}{offset}"
     at = random.randrange(2 * len(text))
     return text[:at] + random.choice("0369") + text[at + 1 :] if at < len(text) else text
