@@ -91,7 +91,8 @@ class Comparison:
             for row, theirs, ours in zip(self.rows, expected, self.from_pawl(), strict=True)
             if not agree(theirs, ours) and not re.search(unless, f"{theirs}\n{ours}")
         ]
-        assert not wrong, "\n".join(wrong[:20])
+        if wrong:
+            pytest.fail("\n".join(wrong[:20]))
 
 
 def agree(theirs: str, ours: str) -> bool:
@@ -185,8 +186,10 @@ def test_zones(compare: Comparison) -> None:
 
 
 def test_making_from_numbers(compare: Comparison) -> None:
-    year = mix(between(1, 3000), between(5874890, 5874900), between(-1, 0))
-    compare.randomly("make_date(a::int, b::int, c::int)", year, between(0, 13), between(0, 32))
+    year = mix(between(1, 3000), between(5874890, 5874900), one_of(0, 2024))
+    make_date = "make_date(a::int, b::int, c::int)"
+    compare.randomly(make_date, year, between(0, 13), between(0, 32))
+    compare.randomly(make_date, between(-4713, -1), between(1, 12), between(1, 28))
     fields = [mix(between(-4000, 3000), between(2000, 2040)), between(1, 12), between(1, 31)]
     fields += [between(0, 24), between(0, 60), mix(between(-1, 61), one_of(0.5, 59.9999996, "NaN"))]
     civil = "a::int, b::int, c::int, d::int, e::int"
