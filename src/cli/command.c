@@ -10,7 +10,7 @@ const struct command *const all_commands[] = {
 };
 
 const struct option common_options[] = {
-    {"--state", "DIR", "The state directory (default: $PAWL_STATE, else ./pawl-state)"},
+    {"--state", "DIR", "State directory (default: $PAWL_STATE, else ./pawl-state)"},
     {"--help", NULL, "Show this help"},
     {"--version", NULL, "Show Pawl's version"},
     {0},

@@ -121,14 +121,15 @@ const struct command run_command = {
     .operands = {"FILE"},
     .summary = "Run or resume a pipeline, and follow its sources",
     .description = "Runs the pipeline in FILE from its last checkpoint, and follows its sources.\n"
-                   "Ctrl-C or SIGTERM checkpoints and exits. After a crash, just run it again.\n\n"
+                   "Ctrl-C or SIGTERM checkpoints and exits. After a crash, just run it again.\n"
+                   "--set, --rebuild and --remove may be repeated.\n\n"
                    "  pawl run totals.sql --once --set memory=512MB\n",
     .options =
         (const struct option[]){
             {"--once", NULL, "Exit when the input that is there now is done"},
-            {"--set", "NAME=VALUE", "Override a setting, such as workers or memory (repeatable)"},
-            {"--rebuild", "NAME", "Compute a table or view again from the start (repeatable)"},
-            {"--remove", "NAME", "Drop the state of one that FILE no longer has (repeatable)"},
+            {"--set", "NAME=VALUE", "Override a setting, such as workers or memory"},
+            {"--rebuild", "NAME", "Compute a table or view again from the start"},
+            {"--remove", "NAME", "Drop the state of one that FILE no longer has"},
             {0},
         },
     .run = run,
