@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Less than this is not worth another lane. */
-#define LEAST_LANE_BYTES (128 * KIB)
+#define LEAST_LANE_BYTES (64 * KIB)
 /* What a step may hold in memory of compressed files. */
 #define MOST_UNPACKED_BYTES (8 * MIB)
 
