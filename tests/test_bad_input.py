@@ -122,19 +122,22 @@ def test_long_record_within_the_limit_is_read(pawl):
 
 
 @pytest.mark.parametrize(
-    ("name", "start", "filler", "end", "line"),
+    ("name", "start", "end", "line"),
     [
-        ("a.jsonl", b'{"id": 1}\n{"id": 9, "note": "', b"x", b'"}\n{"id": 2}\n', 2),
-        ("a.jsonl.zst", b'{"id": 9, "note": "', b"x", b'"}\n{"id": 1}\n{"id": 2}\n', 1),
-        ("a.csv.zst", b'id,note\n1,a\n9,"', b"9," + b"x" * 1021 + b"\n", b'"\n2,b\n', 3),
+        ("a.jsonl", b'{"id": 1}\n{"id": 9, "note": "', b'"}\n{"id": 2}\n', 2),
+        ("a.jsonl.zst", b'{"id": 9, "note": "', b'"}\n{"id": 1}\n{"id": 2}\n', 1),
+        ("a.csv.zst", b'id,note\n1,a\n"two\nlines",', b"\n2,b\n", 3),
     ],
-    ids=["json", "first record", "quoted lines"],
+    ids=["json", "first record", "csv"],
 )
-def test_record_over_the_limit_is_refused_or_skipped(pawl, name, start, filler, end, line):
-    contents = start + filler * (66 * MIB // len(filler)) + end
+def test_record_over_the_limit_is_refused_or_skipped(pawl, name, start, end, line):
+    contents = start + b"x" * (65 * MIB) + end
     path = pawl.write(name, pack(contents, name[name.rindex(".") :]))
     define(pawl, name)
-    assert f"{name}:{line}: the record is longer than 64 MiB" in pawl.run_once(expect=1).stderr
+    assert (
+        f"{name}:{line}: the record is longer than the limit of 64 MiB"
+        in pawl.run_once(expect=1).stderr
+    )
     run_and_expect(pawl, [1, 2], "--set", "on_bad_record=skip")
     [(position, size)] = pawl.query("SELECT position, length(record) FROM pawl_rejects")
     assert position == f"{name}:{line}"

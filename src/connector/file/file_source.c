@@ -1,9 +1,7 @@
 #include "connector/file/file_source.h"
 
-#include "connector/file/identity.h"
 #include "connector/file/step.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct file_source {
@@ -150,20 +148,13 @@ static bool list_splits(struct slice position, struct arena *arena, struct split
 static bool check_nothing_lost(const struct catalog *catalog, struct error *error)
 {
     const struct ledger *ledger = &catalog->ledger;
-    const struct split *example = NULL;
-    for (size_t i = 0; i < ledger->count && !example; i++) {
-        if (!ledger->splits[i]->input || ledger->splits[i]->is_short_copy)
-            example = ledger->splits[i];
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct split *split = ledger->splits[i];
+        if (!split->input || split->is_short_copy)
+            return FAIL(error, ERROR_INVALID, "%s%s is gone or has changed since it was read",
+                        catalog->glob.base, split->name);
     }
-    if (!example && !ledger->forgotten_count)
-        return true;
-    error_set(error, ERROR_INVALID, "\"%s\" cannot be read again from the start: %s%s%s",
-              catalog->source_name, example ? catalog->glob.base : "", example ? example->name : "",
-              example ? " is gone or has changed since it was read" : "some of its files are gone");
-    return FAIL_HINT(error,
-                     "put the files back, or use --rebuild %s to count only those that are "
-                     "there now",
-                     catalog->source_name);
+    return !ledger->forgotten_count || FAIL(error, ERROR_INVALID, "files that were read are gone");
 }
 
 static bool check_history(const struct source_config *config, struct slice position,

@@ -1,7 +1,6 @@
 #include "connector/file/lines.h"
 #include "connector/file/step.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 /* Small enough that the bytes are still in the cache when they are decoded. */
@@ -10,9 +9,8 @@
 #define OVERHANG_BYTES (4 * KIB)
 /* A lane ends early once its rejects take this much. */
 #define MOST_REJECT_BYTES (2 * MIB)
-#define REJECT_TEXT_BYTES (64 * KIB)
 
-void lane_stop(struct lane *lane, const struct error *reason)
+static void stop_at_bad_record(struct lane *lane, const struct error *reason)
 {
     lane_last_piece(lane)->state = PIECE_STOPPED;
     lane->stop = *reason;
@@ -61,7 +59,7 @@ bool lane_reject_row(struct lane *lane, size_t row, const char *reason, struct e
     piece->lines = lane->batch_lines + place.line;
     struct error stop;
     error_set(&stop, ERROR_DATA, "%s", reason);
-    lane_stop(lane, &stop);
+    stop_at_bad_record(lane, &stop);
     return true;
 }
 
@@ -180,10 +178,10 @@ static bool handle_stop(struct lane *lane, struct piece *piece, struct error *er
     if (decoded->stop == DECODE_UNSETTLED) {
         piece->state = PIECE_UNSETTLED;
         lane->stop = decoded->reason;
-    } else if (decoded->stop == DECODE_BAD_RECORD && decoded->bad_is_cut) {
-        piece->state = PIECE_LONG;
     } else if (decoded->stop == DECODE_BAD_RECORD && !lane->step->skip_bad_records) {
-        lane_stop(lane, &decoded->reason);
+        stop_at_bad_record(lane, &decoded->reason);
+    } else if (decoded->stop == DECODE_BAD_RECORD && decoded->bad_is_cut) {
+        piece->state = PIECE_OVERSIZE;
     } else if (decoded->stop == DECODE_BAD_RECORD) {
         struct slice record = {lane->unread.data, decoded->bad.size};
         TRY(lane_keep_reject(lane, piece->lines, decoded->reason.message, record, error));

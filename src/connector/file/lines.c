@@ -28,39 +28,18 @@ bool lines_count(const struct input *input, uint64_t from, uint64_t to, struct b
     return true;
 }
 
-static bool has_odd_quotes(const char *bytes, size_t size)
+bool lines_find_end(const struct input *input, uint64_t from, uint64_t *end, bool *has_line_end,
+                    struct error *error)
 {
-    bool is_odd = false;
-    const char *end = bytes + size;
-    for (const char *at = bytes; (at = memchr(at, '"', (size_t)(end - at))); at++)
-        is_odd = !is_odd;
-    return is_odd;
-}
-
-bool lines_pass_record(const struct input *input, uint64_t from, bool by_quotes,
-                       struct line_span *span, struct error *error)
-{
-    *span = (struct line_span){.end = from};
-    for (bool more_follows = true, in_quotes = false; more_follows;) {
+    for (;; from += CHUNK_BYTES - LINE_END_BYTES) {
         struct slice chunk;
-        TRY(content_fetch(input->content, span->end, CHUNK_BYTES, &chunk, error));
-        more_follows = chunk.size == CHUNK_BYTES;
-        size_t at = 0;
-        for (size_t size; (size = line_at(input, chunk, at, span->end));) {
-            in_quotes ^= by_quotes && has_odd_quotes(chunk.data + at, size);
-            at += size;
-            span->lines++;
-            if (!in_quotes) {
-                span->end += at;
-                span->is_closed = true;
-                return true;
-            }
-        }
-        size_t passed = more_follows ? MAX(at, CHUNK_BYTES - LINE_END_BYTES) : chunk.size;
-        in_quotes ^= by_quotes && has_odd_quotes(chunk.data + at, passed - at);
-        span->end += passed;
+        TRY(content_fetch(input->content, from, CHUNK_BYTES, &chunk, error));
+        size_t size = line_at(input, chunk, 0, from);
+        *has_line_end = size > 0;
+        *end = from + (size ? size : chunk.size);
+        if (size || chunk.size < CHUNK_BYTES)
+            return true;
     }
-    return true;
 }
 
 /* A zero byte is the other half of a UTF-16 space or line end. */

@@ -7,15 +7,9 @@
 MUST_CHECK bool lines_count(const struct input *input, uint64_t from, uint64_t to,
                             struct buffer *scratch, uint64_t *count, struct error *error);
 
-struct line_span {
-    uint64_t end, lines;
-    bool is_closed; /* else the file ends first */
-};
-
-/* Finds the end of a record that cannot be decoded. With `by_quotes`, a line end between double
- * quotes does not end it. */
-MUST_CHECK bool lines_pass_record(const struct input *input, uint64_t from, bool by_quotes,
-                                  struct line_span *span, struct error *error);
+/* Finds the offset past the next line end, however far that is, or else the end of the file. */
+MUST_CHECK bool lines_find_end(const struct input *input, uint64_t from, uint64_t *end,
+                               bool *has_line_end, struct error *error);
 
 /* Whether the bytes before an offset end inside a line. */
 MUST_CHECK bool lines_is_open(struct content *content, uint64_t offset, bool *is_open,

@@ -32,50 +32,40 @@ static bool settle_dialect(struct lane *lane, struct piece *piece, struct error 
     return true;
 }
 
-static bool skip_record(struct lane *lane, struct piece *piece, const struct error *reason,
-                        bool by_quotes, struct error *error)
+/* Rejects what lies between the position and the first line end after a known start of it. */
+static bool skip_record(struct lane *lane, struct piece *piece, const char *reason,
+                        size_t known_bytes, uint64_t known_lines, struct error *error)
 {
     struct input *input = piece->stretch->input;
-    struct line_span span;
-    TRY(lines_pass_record(input, piece->position, by_quotes, &span, error));
-    bool once = lane->step->catalog->once;
+    struct slice start;
+    TRY(content_fetch(input->content, piece->position, REJECT_TEXT_BYTES, &start, error));
+    /* Copied, because the way to the end moves a compressed file's window. */
+    if (!(start.data = arena_copy(&lane->arena, start)))
+        return FAIL_MEMORY(error);
+    uint64_t end;
+    bool has_line_end, once = lane->step->catalog->once;
+    TRY(lines_find_end(input, piece->position + known_bytes, &end, &has_line_end, error));
     TRY(input_check_ending(input, !once, error));
-    if (!span.is_closed && !(once && input_is_whole(input))) {
+    if (!has_line_end && !(once && input_is_whole(input))) {
         piece->state = PIECE_STARVED;
         return true;
     }
-    struct slice start;
-    TRY(content_fetch(input->content, piece->position, MIN(span.end - piece->position, 4 * KIB),
-                      &start, error));
+    start.size = MIN(start.size, end - piece->position);
     TRY(lane_prepare_decoder(lane, error));
-    TRY(lane_keep_reject(lane, piece->lines, reason->message, start, error));
+    TRY(lane_keep_reject(lane, piece->lines, reason, start, error));
     piece->rejected++;
-    piece->position = span.end;
-    piece->lines += span.lines;
+    piece->position = end;
+    piece->lines += known_lines + has_line_end;
     piece->state = PIECE_OPEN;
     return true;
 }
 
-static bool refuse_long_record(struct lane *lane, struct piece *piece, struct error *error)
+static void extend_reach(struct input *input)
 {
-    struct input *input = piece->stretch->input;
-    if (input->reach_bytes < WINDOW_MAX_BYTES) {
-        input->reach_bytes *= 8;
-        if (input->reach_bytes >= RECORD_MAX_BYTES)
-            input->reach_bytes = WINDOW_MAX_BYTES;
-        return true;
-    }
-    /* If a line end did not end the record, then it was inside quotes. */
-    bool has_line_ends =
-        dialect_find_line(input->dialect, lane->unread, piece->position) != SIZE_MAX;
-    struct error reason;
-    error_set(&reason, ERROR_DATA, "the record is longer than %zu MiB", RECORD_MAX_BYTES / MIB);
-    if (has_line_ends)
-        error_set_hint(&reason, "look for a quote that is never closed");
-    if (lane->step->skip_bad_records)
-        return skip_record(lane, piece, &reason, has_line_ends, error);
-    lane_stop(lane, &reason);
-    return true;
+    assert(input->reach_bytes < WINDOW_MAX_BYTES);
+    input->reach_bytes *= 8;
+    if (input->reach_bytes >= RECORD_MAX_BYTES)
+        input->reach_bytes = WINDOW_MAX_BYTES;
 }
 
 static bool refuse_grown_line(struct lane *lane, struct piece *piece, struct error *error)
@@ -83,7 +73,7 @@ static bool refuse_grown_line(struct lane *lane, struct piece *piece, struct err
     error_set(&lane->stop, ERROR_DATA,
               "the line has grown since an earlier run with --once took it for a whole record");
     if (lane->step->skip_bad_records)
-        return skip_record(lane, piece, &lane->stop, false, error);
+        return skip_record(lane, piece, lane->stop.message, 0, 0, error);
     error_set_hint(&lane->stop,
                    "put a line end before the new text if that is a record of its own; if the line "
                    "was read half-written, count everything anew with --rebuild %s",
@@ -99,7 +89,11 @@ bool obstacle_clear(struct lane *lane, struct error *error)
     case PIECE_UNSETTLED:
         return settle_dialect(lane, piece, error);
     case PIECE_LONG:
-        return refuse_long_record(lane, piece, error);
+        extend_reach(piece->stretch->input);
+        return true;
+    case PIECE_OVERSIZE:
+        return skip_record(lane, piece, lane->decoded.reason.message, lane->decoded.bad.size,
+                           lane->decoded.bad_lines, error);
     case PIECE_GROWN:
         return refuse_grown_line(lane, piece, error);
     default:

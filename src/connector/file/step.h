@@ -10,6 +10,8 @@
 
 /* This bounds the descriptors. */
 #define STEP_MAX_FILES 32
+/* How much of a record pawl_rejects keeps. */
+#define REJECT_TEXT_BYTES (64 * KIB)
 
 struct stretch {
     struct input *input;
@@ -38,6 +40,7 @@ enum piece_state {
     PIECE_UNSETTLED,  /* the next record is ambiguous, for that reason */
     PIECE_UNREADABLE, /* the file does not fit the table, for that reason */
     PIECE_LONG,       /* the next record is beyond the input's reach */
+    PIECE_OVERSIZE,   /* the next record is to be skipped, and its end is out of sight */
     PIECE_GROWN,      /* see `line_grew` */
 };
 
@@ -131,5 +134,3 @@ MUST_CHECK bool lane_keep_reject(struct lane *lane, uint64_t line, const char *r
                                  struct slice record, struct error *error);
 /* Makes sure that the lane's decoder is for its current piece. */
 MUST_CHECK bool lane_prepare_decoder(struct lane *lane, struct error *error);
-/* Ends the current piece at a bad record, and adds the usual advice. */
-void lane_stop(struct lane *lane, const struct error *reason);
