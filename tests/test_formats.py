@@ -168,6 +168,22 @@ def test_any_way_of_saving_gives_the_same_rows(
     assert pawl.query_json("SELECT * FROM seen ORDER BY id") == expected
 
 
+@pytest.mark.parametrize(
+    ("encoding", "line_end"), [("utf-8", "\r"), ("cp1252", "\n"), ("utf-16", "\r\n")]
+)
+def test_workers_may_cut_a_file_inside_quotes(pawl: Pawl, encoding: str, line_end: str) -> None:
+    # The note's lines look like records, so a worker that starts there sees nothing wrong.
+    note = "é" + f"{line_end}0,{'x' * 100}" * 9
+    count = 5000
+    lines = ["id,note", *(f'{n},"{note}"' for n in range(count))]
+    pawl.write("a.csv", line_end.join(lines).encode(encoding))
+    totals = "count(*), sum(id), sum(length(note)) AS letters, max(_line)"
+    declare(pawl, "id int, note text, _line bigint", "a.csv", used=totals)
+    pawl.run_once("--set", "workers=4")
+    expected = (count, sum(range(count)), count * len(note), 2 + 10 * (count - 1))
+    assert pawl.query("SELECT * FROM seen") == [tuple(map(str, expected))]
+
+
 # Values
 
 
