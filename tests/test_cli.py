@@ -233,6 +233,14 @@ def test_an_empty_result_keeps_its_header(pawl):
     assert pawl.query_json(NOTES) == []
 
 
+@pytest.mark.parametrize("output_format", ["table", "csv", "json"])
+def test_a_query_that_fails_on_its_first_row_prints_nothing(pawl, output_format):
+    store_notes(pawl, ["a"])
+    sql = "SELECT 1 / (id - 1) FROM seen"
+    result = pawl.command("query", sql, "--format", output_format, expect=1)
+    assert result.stdout == "" and "division by zero" in result.stderr
+
+
 def test_a_table_escapes_controls_and_aligns_by_display_width(pawl):
     shown = {
         "日本語のメモ": "日本語のメモ",

@@ -32,8 +32,12 @@ static enum exit_status print_json(pawl_result *result)
 
 static enum exit_status print_csv(pawl_result *result)
 {
-    pawl_error *error = print_line(result, PAWL_LINE_CSV_HEADER);
-    while (next_row(result, &error))
+    /* A query that fails at once prints no header, which would read as an empty result. */
+    pawl_error *error = NULL;
+    bool has_row = next_row(result, &error);
+    if (!error)
+        error = print_line(result, PAWL_LINE_CSV_HEADER);
+    for (; has_row && !error; has_row = next_row(result, &error))
         error = print_line(result, PAWL_LINE_CSV);
     return console_outcome(error);
 }
