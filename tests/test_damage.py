@@ -4,6 +4,7 @@ import random
 import shutil
 
 import pytest
+
 from support.orders import PIPELINE, as_lines, expected_tables, random_orders, read_tables
 
 

@@ -8,6 +8,7 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from support.orders import PIPELINE, as_lines, expected_tables, random_orders, read_tables
 
 SOURCE = "CREATE TABLE t (k text, n int) WITH (connector = 'file', path = 't.csv');"
