@@ -116,7 +116,7 @@ FORMS = {
         "«round({numeric}, 2)»",
         "«trunc({numeric}, -1)»",
         "ceil({numeric})",
-        "{number}::numeric(14,3)",
+        "«{number}::numeric»::numeric(14,3)",
         "«extract(year FROM {moment})»",
         "extract(epoch FROM {interval})",
     ],
@@ -218,11 +218,13 @@ def quote(text: str | None) -> str:
 
 
 def plain_sql(sql: str) -> str:
-    return sql.replace("«", "(").replace("»", ")")
+    return re.sub("[«⟦]", "(", re.sub("[»⟧]", ")", sql))
 
 
 def guarded_sql(sql: str) -> str:
-    """For PostgreSQL, with FITS_FUNCTION: fails where a numeric outgrows Pawl's."""
+    """For PostgreSQL, with FITS_FUNCTION. Fails where Pawl may: on a numeric that it cannot hold,
+    and on a failing constant in a ⟦subquery⟧, even if nothing reads that column."""
+    sql = sql.replace("⟦", "(WITH whole AS MATERIALIZED (").replace("⟧", ") TABLE whole)")
     return sql.replace("«", "fits(").replace("»", ")")
 
 
@@ -379,7 +381,7 @@ def random_source(
     documents = [column.name for column in columns if column.type == "jsonb"]
     if rng.random() < 0.1:
         inner = random_select(rng, {name: columns})
-        return f"({inner.sql}) AS sub", inner.columns
+        return f"⟦{inner.sql}⟧ AS sub", inner.columns
     if documents and rng.random() < 0.15:
         document = rng.choice(documents)
         suffix, kind = rng.choice([("", "jsonb"), ("_text", "text")])
