@@ -30,6 +30,7 @@ QUERIES = [
     # Literals
     "SELECT 2147483648, -2147483648, 9223372036854775808, 1e3, .50, 'abcd'::varchar(2), NULL",
     "SELECT 1e300::float8, r < 1e300, r * -1e-300, -0.0::real FROM t",
+    "SELECT 2147483647::numeric::real, '-33554431'::real",
     "SELECT NULL UNION ALL SELECT 1.50 UNION ALL SELECT '2'",
     "SELECT r = 1.1, r = '1.1', r IN (1.1, 2.5), r IN (1.1), nullif(r, 0) FROM t",
     "SELECT day > timestamp '2030-01-01', day < timestamp 'infinity' FROM t",
@@ -41,6 +42,8 @@ QUERIES = [
     "SELECT sum(10 / n) FILTER (WHERE n <> 0) FROM t",
     "SELECT * FROM ratios WHERE n <> 0",
     "SELECT id FROM ratios",
+    "SELECT id FROM t WHERE id NOT IN (10 / n, NULL)",
+    "SELECT * FROM (SELECT sum(10 / n) FROM t) AS s WHERE false",
     "SELECT * FROM (SELECT n, sum(10 / n) FROM t GROUP BY n) AS s WHERE n <> 0",
     "SELECT n, 10 / min(n) FROM t GROUP BY n HAVING min(n) <> 0",
     "SELECT id, e, e ->> 'k' FROM t, jsonb_array_elements(doc) e WHERE jsonb_typeof(doc) = 'array'",

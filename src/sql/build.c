@@ -90,8 +90,10 @@ static bool push_conditions(struct planner *planner, struct plan *plan, size_t w
     size_t count;
     struct expression *const *parts = expression_conjuncts(predicate, &count);
     for (size_t i = 0; i < count; i++) {
-        bool moves = parts[i]->varies && expression_column_extent(parts[i]) <= width;
-        TRY(expression_list_add(planner, moves ? &moved : &kept, parts[i]));
+        bool moves = expression_column_extent(parts[i]) <= width;
+        TRY(!moves || expression_list_add(planner, &moved, parts[i]));
+        /* A constant stays too, because an aggregate without keys makes a row out of none. */
+        TRY((moves && parts[i]->varies) || expression_list_add(planner, &kept, parts[i]));
     }
     *predicate = NULL;
     if (kept.count)

@@ -62,7 +62,9 @@ static struct expression *fold_junction(struct planner *planner, const struct ex
     }
     if (kept.count == 0)
         return expression_boolean(planner, !decisive, junction->location);
-    return kept.count == 1 ? kept.items[0] : rebuild(planner, junction, kept);
+    struct expression *made = expression_junction(planner, junction->kind, kept.items, kept.count);
+    /* The only constants that are kept are NULLs. */
+    return !made || made->varies ? made : kept.items[0];
 }
 
 static struct expression *fold_case(struct planner *planner, const struct expression *choice)
@@ -170,6 +172,39 @@ static struct expression *fold_eager(struct planner *planner, struct expression 
     return rebuild(planner, &node, arguments);
 }
 
+/* The NOT of a folded condition, moved inwards, where it often costs nothing. That also turns the
+ * items of a NOT IN into conditions that a filter can test one by one. */
+static struct expression *negate(struct planner *planner, struct expression *condition)
+{
+    if (!condition || expression_is_null(condition))
+        return condition;
+    struct expression opposite = *condition;
+    struct expression_list parts = {0};
+    switch (condition->kind) {
+    case EXPRESSION_CONSTANT:
+        return expression_boolean(planner, !condition->constant.integer, condition->location);
+    case EXPRESSION_NOT:
+        return condition->arguments[0];
+    case EXPRESSION_IS_NULL:
+        return expression_test(planner, EXPRESSION_IS_NOT_NULL, condition->arguments[0]);
+    case EXPRESSION_IS_NOT_NULL:
+        return expression_test(planner, EXPRESSION_IS_NULL, condition->arguments[0]);
+    case EXPRESSION_COMPARE:
+        opposite.comparison ^= COMPARISON_LESS | COMPARISON_EQUAL | COMPARISON_GREATER;
+        return expression_make(planner, opposite, condition->arguments, condition->argument_count);
+    case EXPRESSION_AND:
+    case EXPRESSION_OR:
+        for (size_t i = 0; i < condition->argument_count; i++) {
+            if (!expression_list_add(planner, &parts, negate(planner, condition->arguments[i])))
+                return NULL;
+        }
+        opposite.kind = condition->kind == EXPRESSION_AND ? EXPRESSION_OR : EXPRESSION_AND;
+        return expression_make(planner, opposite, parts.items, parts.count);
+    default:
+        return expression_test(planner, EXPRESSION_NOT, condition);
+    }
+}
+
 struct expression *expression_fold(struct planner *planner, struct expression *expression)
 {
     if (!expression)
@@ -181,6 +216,8 @@ struct expression *expression_fold(struct planner *planner, struct expression *e
     case EXPRESSION_AND:
     case EXPRESSION_OR:
         return fold_junction(planner, expression);
+    case EXPRESSION_NOT:
+        return negate(planner, expression_fold(planner, expression->arguments[0]));
     case EXPRESSION_CASE:
         return fold_case(planner, expression);
     case EXPRESSION_COALESCE:

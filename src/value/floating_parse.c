@@ -18,8 +18,9 @@ static double magnitude_of(enum type_id type, struct short_decimal decimal)
     if (decimal.digits == 0 || (type == TYPE_DOUBLE && decimal.digits <= UINT64_C(1) << 53))
         return (double)decimal.digits / (double)unit;
 
-    /* Otherwise divide to 64 bits or more, and let the last bit stand for any remainder. */
-    int shift = 64 + __builtin_clzll(decimal.digits);
+    /* Otherwise divide to 63 bits or more, and let the last bit stand for any remainder. The top
+     * bit stays clear, because a float cannot round up to 2^128. */
+    int shift = 63 + __builtin_clzll(decimal.digits);
     uint128 dividend = (uint128)decimal.digits << shift;
     uint128 quotient = dividend / unit;
     quotient |= quotient * unit != dividend;

@@ -61,7 +61,7 @@ MOMENTS = ["date", "timestamp", "timestamptz"]
 FAMILIES = {"whole": INTEGERS, "number": NUMBERS, "moment": MOMENTS, "string": ["text", "varchar"]}
 ORDERED = [*NUMBERS, *MOMENTS, "text", "interval"]
 
-# «x» marks a computed numeric, which Pawl refuses past 38 digits. {same} is the result's type.
+# {same} is the result's type, and guarded_sql explains «x».
 ANY_TYPE = [
     "CASE WHEN {boolean} THEN {same} ELSE {same} END",
     "CASE WHEN {boolean} THEN {same} WHEN {boolean} THEN {narrower} END",
@@ -222,8 +222,8 @@ def plain_sql(sql: str) -> str:
 
 
 def guarded_sql(sql: str) -> str:
-    """For PostgreSQL, with FITS_FUNCTION. Fails where Pawl may: on a numeric that it cannot hold,
-    and on a failing constant in a ⟦subquery⟧, even if nothing reads that column."""
+    """For PostgreSQL, with FITS_FUNCTION. Fails wherever Pawl may: if «x» is a numeric that Pawl
+    cannot hold, and on errors in «x» or in a ⟦subquery⟧ that PostgreSQL could optimize away."""
     sql = sql.replace("⟦", "(WITH whole AS MATERIALIZED (").replace("⟧", ") TABLE whole)")
     return sql.replace("«", "fits(").replace("»", ")")
 
@@ -332,7 +332,7 @@ class Generator:
         return f"count(*){only}", "bigint"
 
     def where(self) -> str:
-        return f" WHERE {self.expression('boolean', 2)}" if self.rng.random() < 0.4 else ""
+        return f" WHERE «{self.expression('boolean', 2)}»" if self.rng.random() < 0.4 else ""
 
     def projection(self, source: str, types: list[str] | None = None) -> Select:
         rng = self.rng
