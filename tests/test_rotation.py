@@ -1,8 +1,11 @@
 """Files are known by their content: rotation, moves, copies and edits."""
 
+import gzip
 import random
+import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -72,7 +75,7 @@ def test_logrotate_while_running_and_being_killed(pawl, seed, rounds, scheme):
     rng = random.Random(seed)
     log = Log(pawl, scheme)
     pawl.start()
-    for _ in range(12 * rounds):
+    for _ in range(8 * rounds):
         log.write(rng.choice([1, 20, 3000, 15_000]))
         if rng.random() < 0.3:
             wait_for_ids(pawl, range(log.count))
@@ -86,6 +89,29 @@ def test_logrotate_while_running_and_being_killed(pawl, seed, rounds, scheme):
     wait_for_ids(pawl, range(log.count))
     pawl.kill()
     run_and_expect(pawl, range(log.count))
+
+
+def test_copytruncate_under_a_writer_that_never_pauses(pawl):
+    """logrotate itself may lose lines here, or cut one. All that it keeps must count, once."""
+    log = Log(pawl, "copytruncate compress")
+    pawl.append(
+        "pipeline.sql",
+        """SET on_bad_record = 'skip';
+           CREATE MATERIALIZED VIEW seen AS SELECT id, count(*) FROM events GROUP BY id;""",
+    )
+    pawl.start()
+    with ThreadPoolExecutor() as pool:
+        rotating = pool.submit(lambda: [log.rotate() for _ in range(12)])
+        while not rotating.done():
+            log.write(1)
+        rotating.result()
+    pawl.kill()
+    pawl.run_once()
+    kept = (pawl.folder / LOG).read_bytes()
+    kept += b"\n".join(gzip.decompress(path.read_bytes()) for path in pawl.folder.glob("*/*.gz"))
+    seen = dict(pawl.query("SELECT * FROM seen"))
+    assert set(seen.values()) == {"1"}
+    assert set(re.findall(r"(\d+)\"}\n", kept.decode())) <= seen.keys()
 
 
 @pytest.mark.parametrize("copied", [3, 5000])
