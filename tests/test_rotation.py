@@ -127,6 +127,18 @@ def test_copy_that_lacks_the_last_lines_read_is_not_read_again(pawl, copied):
     run_and_expect(pawl, range(-1, copied + 2))
 
 
+def test_open_file_is_read_to_its_end_when_it_leaves_the_glob(pawl):
+    define(pawl, LOG)
+    pawl.write(LOG, json_lines([0]))
+    process = pawl.start()
+    for number in range(3):
+        wait_for_ids(pawl, range(2 * number + 1))
+        pawl.append(LOG, json_lines([2 * number + 1])).rename(pawl.folder / f"{LOG}.{number}")
+        pawl.write(LOG, json_lines([2 * number + 2]))
+    wait_for_ids(pawl, range(7))
+    assert process.running
+
+
 def test_copy_waits_for_its_original_to_go(pawl):
     define(pawl, "logs", ", format = 'json'")
     original = pawl.write(LOG, json_lines(range(100)))

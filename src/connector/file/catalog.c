@@ -290,7 +290,11 @@ bool catalog_update(struct catalog *catalog, struct error *error)
     int64_t now_ms = clock_steady_ms();
     bool is_wanted =
         catalog->is_stale || (catalog->has_news && !has_backlog) || now_ms >= catalog->must_list_ms;
-    return !is_wanted || now_ms < catalog->may_list_ms || list_files(catalog, error);
+    if (!is_wanted || now_ms < catalog->may_list_ms)
+        return true;
+    /* Fresh appends get one step first: their file may just have been renamed out of the glob. */
+    catalog->has_yielded = !catalog->has_yielded && !has_backlog && !TAILQ_EMPTY(&catalog->queue);
+    return catalog->has_yielded || list_files(catalog, error);
 }
 
 static void describe_rest(const struct catalog *catalog, const struct input *input,

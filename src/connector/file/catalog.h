@@ -31,6 +31,7 @@ struct catalog {
     struct arena scratch;
 
     bool has_listed;
+    bool has_yielded;    /* the listing that is due was put off for a step */
     bool has_news;       /* a notice says that names have changed */
     bool is_stale;       /* an input is not what it was, so reading waits for a listing */
     int64_t started_ms;  /* all these on the steady clock */

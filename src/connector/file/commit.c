@@ -57,10 +57,9 @@ static bool take_mark(struct stretch *stretch, struct error *error)
     if (position < stretch->mark.opening_size) {
         struct slice opening;
         TRY(content_fetch(input->content, 0, position, &opening, error));
-        if (opening.size)
-            stretch->mark = mark_of_opening(opening);
-        else
+        if (!opening.size)
             return true; /* the file was emptied, as the check that follows will find */
+        stretch->mark = mark_of_opening(opening);
     }
     TRY(mark_advance(&stretch->mark, input->content, position, error));
     TRY(lines_is_open(input->content, position, &stretch->has_open_line, error));

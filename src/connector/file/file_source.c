@@ -103,7 +103,7 @@ static bool end_step(struct source *source, struct source_outcome *outcome, stru
     return step_end(&self_of(source)->step, outcome, error);
 }
 
-static struct source_wait wait(struct source *source)
+static struct source_wait next_wait(struct source *source)
 {
     return catalog_wait(&self_of(source)->catalog);
 }
@@ -180,7 +180,7 @@ const struct source_type FILE_SOURCE_TYPE = {
     .read = read_lane,
     .reject = reject,
     .end_step = end_step,
-    .wait = wait,
+    .wait = next_wait,
     .save = save,
     .revision = revision,
     .list_splits = list_splits,
