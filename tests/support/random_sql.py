@@ -218,14 +218,15 @@ def quote(text: str | None) -> str:
 
 
 def plain_sql(sql: str) -> str:
-    return re.sub("[«⟦]", "(", re.sub("[»⟧]", ")", sql))
+    return re.sub("[«⟦]", "(", re.sub("[»⟧]", ")", re.sub("‖.*?‖", "", sql)))
 
 
 def guarded_sql(sql: str) -> str:
     """For PostgreSQL, with FITS_FUNCTION. Fails wherever Pawl may: if «x» is a numeric that Pawl
-    cannot hold, and on errors in «x» or in a ⟦subquery⟧ that PostgreSQL could optimize away."""
+    cannot hold, and on errors in «x» or in a ⟦subquery⟧ that PostgreSQL could optimize away.
+    What is between two ‖ is only in this version."""
     sql = sql.replace("⟦", "(WITH whole AS MATERIALIZED (").replace("⟧", ") TABLE whole)")
-    return sql.replace("«", "fits(").replace("»", ")")
+    return sql.replace("‖", "").replace("«", "fits(").replace("»", ")")
 
 
 FITS_FUNCTION = """
@@ -358,7 +359,9 @@ class Generator:
         rest = source + self.where() + (" GROUP BY " + ", ".join(keys) if keys else "")
         if rng.random() < 0.3:
             sql, kind = self.aggregate()
-            rest += f" HAVING {sql} {rng.choice(['>', '<=', '<>'])} {self.literal(kind)}"
+            condition = f"{sql} {rng.choice(['>', '<=', '<>'])} {self.literal(kind)}"
+            computed = ", ".join(output for output, _ in outputs)
+            rest += f" HAVING «‖num_nulls({computed}) >= 0 AND ‖{condition}»"
         return select("", outputs, rest)
 
 
