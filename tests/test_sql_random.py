@@ -175,7 +175,7 @@ def test_queries(stored: Twins, seed: int, rounds: int) -> None:
         rng.shuffle(order)
         order += [f"{column.name}::text" for column in query.columns]
         cut = rng.choice(["", " LIMIT 5", " OFFSET 3", " LIMIT 7 OFFSET 1", " LIMIT 0"])
-        return f"SELECT * FROM ({query.sql}) AS q ORDER BY {', '.join(order)}{cut}"
+        return f"SELECT * FROM ⟦{query.sql}⟧ AS q ORDER BY {', '.join(order)}{cut}"
 
     for _ in range(70 * rounds):
         sql = stored.draw(make)

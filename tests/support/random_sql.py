@@ -223,10 +223,15 @@ def plain_sql(sql: str) -> str:
 
 def guarded_sql(sql: str) -> str:
     """For PostgreSQL, with FITS_FUNCTION. Fails wherever Pawl may: if «x» is a numeric that Pawl
-    cannot hold, and on errors in «x» or in a ⟦subquery⟧ that PostgreSQL could optimize away.
+    cannot hold, and on errors that PostgreSQL could optimize away, in «x» or in a ⟦subquery⟧.
     What is between two ‖ is only in this version."""
-    sql = sql.replace("⟦", "(WITH whole AS MATERIALIZED (").replace("⟧", ") TABLE whole)")
-    return sql.replace("‖", "").replace("«", "fits(").replace("»", ")")
+    statements, starts = [sql], []
+    for at, character in enumerate(sql):
+        if character == "⟦":
+            starts.append(at)
+        elif character == "⟧":
+            statements.append(sql[starts.pop() + 1 : at])
+    return plain_sql("; ".join(statements).replace("‖", "").replace("«", "fits("))
 
 
 FITS_FUNCTION = """
