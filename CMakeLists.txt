@@ -26,29 +26,58 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
 add_library(pawl_core STATIC ${library_sources})
 target_include_directories(pawl_core PUBLIC include PRIVATE src)
+set(system_libraries rocksdb jansson utf8proc pcre2-8 roaring zstd z md mpfr gmp m pthread)
 # libpg_query exports names such as `equal` and its own xxHash, so it is linked in and hidden.
-target_link_libraries(pawl_core PRIVATE
-  libpg_query.a rocksdb jansson utf8proc pcre2-8 zstd z md mpfr gmp m pthread)
+target_link_libraries(pawl_core PRIVATE libpg_query.a ${system_libraries})
 target_link_options(pawl_core INTERFACE LINKER:--exclude-libs,libpg_query.a)
 
 add_library(pawl_shared SHARED $<TARGET_OBJECTS:pawl_core>)
 set_target_properties(pawl_shared PROPERTIES
   OUTPUT_NAME pawl VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(pawl_shared PRIVATE pawl_core)
-target_link_options(pawl_shared PRIVATE LINKER:--no-undefined)
+target_link_options(pawl_shared PRIVATE LINKER:--no-undefined
+  LINKER:--version-script,${CMAKE_SOURCE_DIR}/src/api/pawl.map)
+
+# One object in which only the API is global, so that no inner name can clash with a program's.
+find_library(pg_query_archive libpg_query.a REQUIRED)
+add_custom_command(OUTPUT libpawl.a DEPENDS pawl_core VERBATIM
+  COMMAND ${CMAKE_LINKER} -r -o pawl.o --whole-archive $<TARGET_FILE:pawl_core>
+          --no-whole-archive ${pg_query_archive}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=pawl_* pawl.o
+  COMMAND ${CMAKE_AR} rcs libpawl.a pawl.o)
+add_custom_target(pawl_static ALL DEPENDS libpawl.a)
+list(TRANSFORM system_libraries PREPEND -l OUTPUT_VARIABLE static_flags)
+list(JOIN static_flags " " static_flags)
+configure_file(src/api/pawl.pc.in pawl.pc @ONLY)
 
 # The program holds its own copy of the library, so that it runs from wherever it is put.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(pawl ${cli_sources})
-target_link_libraries(pawl PRIVATE pawl_core jansson utf8proc pthread)
+add_library(cli OBJECT ${cli_sources})
+target_include_directories(cli PRIVATE include)
+add_executable(pawl $<TARGET_OBJECTS:cli>)
+target_link_libraries(pawl PRIVATE pawl_core)
 
 install(TARGETS pawl pawl_shared)
 install(FILES include/pawl.h TYPE INCLUDE)
+install(FILES ${CMAKE_BINARY_DIR}/libpawl.a TYPE LIB)
+install(FILES ${CMAKE_BINARY_DIR}/pawl.pc DESTINATION lib/pkgconfig)
 
 add_executable(orders EXCLUDE_FROM_ALL bench/orders.c)
 
 enable_testing()
-add_custom_target(unit_tests)
+add_custom_target(test_programs)
+
+# The files that have failpoints, compiled again with them. Linked first, they replace the library's.
+add_library(failpoints OBJECT EXCLUDE_FROM_ALL tests/native/failpoint.c src/engine/checkpoint.c
+  src/engine/producer.c src/engine/step.c src/store/publisher.c src/table/table.c)
+target_include_directories(failpoints PRIVATE include src)
+target_compile_definitions(failpoints PRIVATE PAWL_FAILPOINTS)
+add_executable(pawl-failpoints EXCLUDE_FROM_ALL $<TARGET_OBJECTS:cli>)
+target_link_libraries(pawl-failpoints PRIVATE failpoints pawl_core)
+add_executable(producer EXCLUDE_FROM_ALL tests/native/producer.c)
+target_link_libraries(producer PRIVATE failpoints pawl_core)
+add_dependencies(test_programs pawl-failpoints producer)
+
 file(GLOB unit_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
 foreach(source ${unit_sources})
   get_filename_component(name ${source} NAME_WE)
@@ -56,6 +85,6 @@ foreach(source ${unit_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
   target_include_directories(${name} PRIVATE src)
   target_link_libraries(${name} PRIVATE pawl_core cmocka)
-  add_dependencies(unit_tests ${name})
+  add_dependencies(test_programs ${name})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()

@@ -38,7 +38,7 @@ demo: all
 
 test: all venv
 	$(NEED) test
-	ninja -C $(BUILD) -j $(JOBS) unit_tests
+	ninja -C $(BUILD) -j $(JOBS) test_programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	PAWL_BINARY=$(BUILD)/pawl $(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist worksteal $(ARGS)
 

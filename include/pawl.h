@@ -12,6 +12,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -32,7 +33,7 @@ typedef enum pawl_error_kind {
     PAWL_ERROR_DATA = 2,    /* a record or value that cannot be read or computed */
     PAWL_ERROR_IO = 3,
     PAWL_ERROR_DAMAGED = 4, /* state or input is not what was written or read before */
-    PAWL_ERROR_BUSY = 5,    /* another process runs on the state directory */
+    PAWL_ERROR_BUSY = 5,    /* someone else holds it, or the pipeline has stopped */
     PAWL_ERROR_MEMORY = 6,
 } pawl_error_kind;
 
@@ -58,6 +59,7 @@ typedef void pawl_log_function(void *context, pawl_log_level level, const char *
 /* Reads and plans a pipeline file. Nothing touches the state directory until it runs. */
 PAWL_CHECKED pawl_error *pawl_pipeline_open(const char *file, const char *state_directory,
                                             pawl_pipeline **pipeline);
+/* Stops a run that was started, and waits for it. Close the pipeline's producers first. */
 PAWL_API void pawl_pipeline_close(pawl_pipeline *pipeline);
 
 /* Overrides a SET in the file. */
@@ -76,8 +78,85 @@ PAWL_CHECKED pawl_error *pawl_pipeline_check(pawl_pipeline *pipeline, char **pla
 PAWL_CHECKED pawl_error *pawl_pipeline_run(pawl_pipeline *pipeline);
 /* The same, until all input that is there at the start is processed and checkpointed. */
 PAWL_CHECKED pawl_error *pawl_pipeline_run_once(pawl_pipeline *pipeline);
+/* Recovers, and then runs the pipeline on a thread of its own until it is stopped or fails. */
+PAWL_CHECKED pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline);
+/* Waits for the end of a run that was started, and gives its outcome. */
+PAWL_CHECKED pawl_error *pawl_pipeline_wait(pawl_pipeline *pipeline);
 /* Makes the current or next run checkpoint and return. Safe in any thread or signal handler. */
 PAWL_API void pawl_pipeline_stop(pawl_pipeline *pipeline);
+
+/* Rows. Columns are numbered from 0, in the order of their table.
+ *
+ * Values are converted as by a SQL cast. A misuse, or a value that does not fit, is kept in the row
+ * and fails the call that takes the row; a getter then gives zero. Times are microseconds since
+ * 1970 UTC. A pointer that a getter gives is valid until that column is next read or set. */
+
+typedef struct pawl_row pawl_row;
+
+#define PAWL_NO_COLUMN SIZE_MAX
+
+PAWL_API void pawl_row_free(pawl_row *row);
+/* Unsets every column, and forgets any misuse. */
+PAWL_API void pawl_row_clear(pawl_row *row);
+/* The first misuse, if there was one. */
+PAWL_CHECKED pawl_error *pawl_row_error(const pawl_row *row);
+
+PAWL_API size_t pawl_row_column_count(const pawl_row *row);
+PAWL_API const char *pawl_row_column_name(const pawl_row *row, size_t column);
+PAWL_API const char *pawl_row_column_type(const pawl_row *row, size_t column);
+/* An unknown name is a misuse, and gives PAWL_NO_COLUMN. */
+PAWL_API size_t pawl_row_column(pawl_row *row, const char *name);
+
+/* NULL reads as zero, or as a null pointer. */
+PAWL_API bool pawl_row_is_null(pawl_row *row, size_t column);
+PAWL_API bool pawl_row_get_bool(pawl_row *row, size_t column);
+PAWL_API int64_t pawl_row_get_int(pawl_row *row, size_t column);
+PAWL_API double pawl_row_get_double(pawl_row *row, size_t column);
+PAWL_API int64_t pawl_row_get_time(pawl_row *row, size_t column);
+/* Any type, as PostgreSQL prints it. This is how a numeric keeps every digit. */
+PAWL_API const char *pawl_row_get_text(pawl_row *row, size_t column);
+/* A bytea's own bytes, or else the text. They do not end in a zero byte. */
+PAWL_API const void *pawl_row_get_bytes(pawl_row *row, size_t column, size_t *size);
+
+PAWL_API void pawl_row_set_null(pawl_row *row, size_t column);
+PAWL_API void pawl_row_set_bool(pawl_row *row, size_t column, bool value);
+PAWL_API void pawl_row_set_int(pawl_row *row, size_t column, int64_t value);
+PAWL_API void pawl_row_set_double(pawl_row *row, size_t column, double value);
+PAWL_API void pawl_row_set_time(pawl_row *row, size_t column, int64_t time_us);
+/* Any type, as PostgreSQL reads it. A null pointer sets NULL. */
+PAWL_API void pawl_row_set_text(pawl_row *row, size_t column, const char *text);
+PAWL_API void pawl_row_set_bytes(pawl_row *row, size_t column, const void *bytes, size_t size);
+
+/* Producers write to a stored table that no INSERT fills, while its pipeline runs. They may be used
+ * on other threads than the pipeline's handle. See docs/library.md for the protocol. */
+
+typedef struct pawl_producer pawl_producer;
+
+/* Fences the table's older producers, and undoes all that was written after the token. With a NULL
+ * token, that is after the last confirmed one, or else since the first producer opened. */
+PAWL_CHECKED pawl_error *pawl_producer_open(pawl_pipeline *pipeline, const char *table,
+                                            const char *id, const char *token,
+                                            pawl_producer **producer);
+/* Drops the writes that were not flushed. */
+PAWL_API void pawl_producer_close(pawl_producer *producer);
+
+/* A row with the table's columns, none of them set. The caller frees it. */
+PAWL_CHECKED pawl_error *pawl_producer_new_row(pawl_producer *producer, pawl_row **row);
+/* Merges the columns that are set. Writes are buffered: an error means that this row was not taken,
+ * but it may be about an earlier row, as pawl_producer_flush would have reported. */
+PAWL_CHECKED pawl_error *pawl_producer_write(pawl_producer *producer, const pawl_row *row);
+/* Deletes the row with the same key. */
+PAWL_CHECKED pawl_error *pawl_producer_delete(pawl_producer *producer, const pawl_row *row);
+/* Returns once all writes are visible. PAWL_ERROR_DATA names the first that the table refused, such
+ * as for an overflow; the others are in. */
+PAWL_CHECKED pawl_error *pawl_producer_flush(pawl_producer *producer);
+/* Fills in the row that has the key which is set, as of this producer's last write. */
+PAWL_CHECKED pawl_error *pawl_producer_get(pawl_producer *producer, pawl_row *row, bool *found);
+
+/* Makes all writes durable, and gives a token for them to keep with your own checkpoint. */
+PAWL_CHECKED pawl_error *pawl_producer_take_token(pawl_producer *producer, char **token);
+/* Says that the token is saved, so that no older one will be needed. */
+PAWL_CHECKED pawl_error *pawl_producer_confirm(pawl_producer *producer, const char *token);
 
 /* State directories. These work whether or not a pipeline is running, and create nothing. */
 
@@ -112,6 +191,24 @@ typedef enum pawl_line_format {
 /* The row as one record, with its line end. */
 PAWL_CHECKED pawl_error *pawl_result_line(pawl_result *result, pawl_line_format format,
                                           const char **line);
+
+typedef struct pawl_tail pawl_tail;
+
+typedef enum pawl_tail_flag {
+    PAWL_TAIL_FROM_START = 1,
+    PAWL_TAIL_ONCE = 2, /* end with the changes that are there now */
+} pawl_tail_flag;
+
+/* Follows a table's changelog: after a cursor, from the start, or else from the next change. */
+PAWL_CHECKED pawl_error *pawl_tail_open(const char *state_directory, const char *table,
+                                        const char *after, unsigned flags, pawl_tail **tail);
+PAWL_API void pawl_tail_close(pawl_tail *tail);
+/* Whether retention has removed changes from before where PAWL_TAIL_FROM_START begins. */
+PAWL_API bool pawl_tail_misses_start(pawl_tail *tail);
+/* The next entry as a line of JSON, valid until the next call. NULL if none comes in time. */
+PAWL_CHECKED pawl_error *pawl_tail_next(pawl_tail *tail, unsigned wait_ms, const char **line);
+/* The cursor that resumes with the next entry. */
+PAWL_API const char *pawl_tail_cursor(pawl_tail *tail);
 
 /* A starter pipeline with the columns that are found in a file. */
 PAWL_CHECKED pawl_error *pawl_starter_pipeline(const char *location, char **sql);

@@ -18,6 +18,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.failpoints import Failpoints  # noqa: E402
 from support.pawl import Pawl  # noqa: E402
 from support.postgres import Database, Server  # noqa: E402
 
@@ -50,6 +51,12 @@ def pawl(tmp_path: Path) -> Iterator[Pawl]:
     """The binary, with an empty working folder and a state directory of its own."""
     with Pawl(tmp_path) as instance:
         yield instance
+
+
+@pytest.fixture
+def failpoints(pawl: Pawl) -> Failpoints:
+    """Makes `pawl` the binary that has failpoints."""
+    return Failpoints(pawl)
 
 
 @pytest.fixture(scope="session")

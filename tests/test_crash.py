@@ -11,10 +11,6 @@ def source(status, name="orders"):
     return next(source for source in status["sources"] if source["name"] == name)
 
 
-def all_read(count):
-    return lambda status: all(source["records"] == count for source in status["sources"])
-
-
 def buckets(status):
     return [
         bucket
@@ -113,7 +109,7 @@ def test_what_was_visible_beyond_the_checkpoint_is_undone_once(pawl):
 
     pawl.start()
     pawl.append("t.csv", later)
-    pawl.wait_until(all_read(70))
+    pawl.wait_for_records(70)
     assert pawl.query(sums) == [("7", "10"), ("10", "40"), ("17", "10")]
     pawl.kill()
     assert pawl.query(sums) == [("10", "50")]
@@ -144,7 +140,7 @@ def test_state_beyond_the_memory_budget_is_exact(pawl):
     """)
     pawl.write("t.csv", "k\n" + "".join(f"{i % keys}\n" for i in range(keys + 50_000)))
     pawl.start()
-    status = pawl.wait_until(all_read(keys + 50_000))
+    status = pawl.wait_for_records(keys + 50_000)
     assert status["keys"]["unloaded"] > 0
     assert pawl.query("SELECT n, count(*) FROM v GROUP BY n ORDER BY n") == [
         ("1", str(keys - 50_000)),
@@ -172,7 +168,7 @@ def test_idle_keys_leave_memory_and_come_back(pawl, seed):
         added = random_orders(rng, len(orders), 2000, 500)
         orders += added
         pawl.append("orders.jsonl", as_lines(added))
-        pawl.wait_until(all_read(len(orders)))
+        pawl.wait_for_records(len(orders))
         assert pawl.wait_until(lambda now: now["keys"]["loaded"] == 0)["keys"]["unloaded"] > 0
     assert read_tables(pawl) == expected_tables(orders)
     pawl.verify()

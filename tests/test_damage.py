@@ -76,7 +76,7 @@ def test_damage_after_the_checkpoint_is_no_torn_tail_if_it_was_synced(pawl, orde
     pawl.start("--set", "checkpoint_interval=1h")
     for count in range(len(orders) + 1, len(orders) + 3):
         pawl.append("orders.jsonl", f'{{"id": 0, "account": "new", "cents": {count}}}\n')
-        pawl.wait_until(lambda now, n=count: all(s["records"] == n for s in now["sources"]))
+        pawl.wait_for_records(count)
     pawl.kill()
     contents = bytearray(log.read_bytes())
     contents[checkpointed + 35] ^= 1

@@ -106,7 +106,7 @@ def test_a_query_sees_all_tables_at_one_step(pawl, seed):
             "SELECT sum(orders) FROM totals UNION ALL SELECT sum(orders * accounts) FROM ranks"
         )
         assert first == second
-    pawl.wait_until(lambda now: all(s["records"] == len(orders) for s in now["sources"]))
+    pawl.wait_for_records(len(orders))
     assert read_tables(pawl) == expected_tables(orders)
 
 

@@ -53,10 +53,9 @@ VIEWS = [
     ("SELECT 'é', §FROM t", 'syntax error at or near "FROM"'),
 ]
 STATEMENTS = [
-    ("/* a */ §INSERT INTO t VALUES (1)", "INSERT is not supported"),
+    ("/* a */ §DELETE FROM t", "DELETE is not supported"),
     ("§create index on t (id)", "CREATE INDEX is not supported"),
     ("§SELECT 1", "bare SELECT"),
-    ("§CREATE TABLE u (a int)", "no connector"),
     ("§CREATE TABLE u AS SELECT 1", "CREATE TABLE AS"),
     ("§CREATE VIEW v AS SELECT id, id FROM t", '"id" specified more than once'),
     ("§CREATE MATERIALIZED VIEW v AS SELECT 1 WITH NO DATA", "WITH NO DATA"),

@@ -5,8 +5,8 @@
 #include <string.h>
 
 const struct command *const all_commands[] = {
-    &run_command,  &check_command, &query_command, &status_command, &verify_command, &init_command,
-    &demo_command, &help_command,  NULL,
+    &run_command,    &check_command, &query_command, &tail_command, &status_command,
+    &verify_command, &init_command,  &demo_command,  &help_command, NULL,
 };
 
 const struct option common_options[] = {

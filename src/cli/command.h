@@ -25,7 +25,7 @@ struct command {
     enum exit_status (*run)(const struct invocation *invocation);
 };
 
-extern const struct command run_command, check_command, query_command, status_command,
+extern const struct command run_command, check_command, query_command, tail_command, status_command,
     verify_command, init_command, demo_command, help_command;
 
 /* In the order that help shows them, and ended by NULL. */

@@ -4,18 +4,9 @@
 
 static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE};
 
-static const struct option *find_connector(struct option_list options)
-{
-    for (size_t i = 0; i < options.count; i++) {
-        if (strcmp(options.options[i].name, "connector") == 0)
-            return &options.options[i];
-    }
-    return NULL;
-}
-
 const struct source_type *source_type_of(const struct relation *relation, struct error *error)
 {
-    const struct option *connector = find_connector(relation->options);
+    const struct option *connector = option_find(relation->options, "connector");
     for (size_t i = 0; connector && i < COUNT_OF(SOURCE_TYPES); i++) {
         if (strcmp(SOURCE_TYPES[i]->name, connector->value) == 0)
             return SOURCE_TYPES[i]->check(relation, error) ? SOURCE_TYPES[i] : NULL;

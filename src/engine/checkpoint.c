@@ -7,6 +7,7 @@
  * After a failure the same capture is written again, from the stage that failed. Its keys stay in
  * memory until then, and no later checkpoint starts. */
 #include "base/clock.h"
+#include "base/failpoint.h"
 #include "engine/internal.h"
 
 #define RETRY_MS 250
@@ -15,14 +16,16 @@ static bool commit(const struct engine *engine, struct error *error)
 {
     const struct checkpointer *checkpointer = &engine->checkpointer;
     publisher_hurry(engine->publisher);
-    return store_write_run(engine->store, error) &&
+    return failpoint("checkpoint_captured", error) && store_write_run(engine->store, error) &&
            publisher_wait(engine->publisher, checkpointer->ticket, INT64_MAX, error) &&
+           failpoint("checkpoint_written", error) &&
            directory_commit(engine->directory, buffer_slice(&checkpointer->record), error);
 }
 
 static bool apply(const struct engine *engine, struct error *error)
 {
-    TRY(store_apply_run(engine->store, error));
+    TRY(failpoint("checkpoint_committed", error) && store_apply_run(engine->store, error) &&
+        failpoint("checkpoint_applied", error));
     for (size_t i = 0; i < engine->record.relation_count; i++) {
         const struct table *table = engine->tables[i];
         struct log_retention retention = engine->checkpointer.retentions[i];
@@ -54,11 +57,12 @@ static bool start_writing(struct engine *engine, struct error *error)
                         error);
 }
 
-static struct log_retention retention_of(const struct table *table, int64_t now_us)
+static struct log_retention retention_of(const struct table *table,
+                                         const struct producer_record *producer, int64_t now_us)
 {
     int64_t kept_ms = table->options.retention_ms;
     return (struct log_retention){
-        .keep_from = table->progress->log_end,
+        .keep_from = *producer->id ? producer->baseline.log_end : table->progress->log_end,
         .end = table->progress->log_end,
         .bytes = table->options.retention_bytes,
         .since_us = kept_ms >= 0 && kept_ms < now_us / 1000 ? now_us - kept_ms * 1000 : 0,
@@ -78,12 +82,22 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
         record_encode(record, &checkpointer->record, error));
     for (size_t i = 0; i < record->relation_count; i++) {
         if (engine->tables[i])
-            checkpointer->retentions[i] = retention_of(engine->tables[i], record->time_us);
+            checkpointer->retentions[i] =
+                retention_of(engine->tables[i], &record->relations[i].producer, record->time_us);
     }
     engine->has_changes = false;
+    checkpointer->captures++;
+    checkpointer->is_requested = false;
     checkpointer->commit_is_noted = false;
     checkpointer->stage = CHECKPOINT_CAPTURED;
     return start_writing(engine, error);
+}
+
+uint64_t checkpoint_request(struct engine *engine)
+{
+    engine->has_changes = true;
+    engine->checkpointer.is_requested = true;
+    return engine->checkpointer.captures + 1;
 }
 
 static void note_commit(struct engine *engine)
@@ -96,6 +110,8 @@ static void note_commit(struct engine *engine)
     struct buffer before = engine->lobby.committed;
     engine->lobby.committed = checkpointer->record;
     checkpointer->record = before;
+    engine->lobby.committed_capture = checkpointer->captures;
+    monitor_notify(&engine->lobby.monitor);
     monitor_leave(&engine->lobby.monitor);
 }
 

@@ -148,7 +148,7 @@ static bool fill_groups(struct cursor *cursor, struct stage *stage, struct lane 
         struct batch batch;
         TRY(next_input(cursor, &batch, error));
         at_end = !batch.selected.count;
-        TRY(at_end || stage->type->accept(stage, lane, &batch, error));
+        TRY(at_end || stage->type->accept(stage, lane, &(struct delivery){.batch = batch}, error));
         if (at_end || stage_inbox_bytes(stage, 0) > memory_bytes / 4)
             TRY(stage_run(stage, cursor->store, NULL, lane, error) &&
                 relieve(cursor->store, cursor->context->scratch, memory_bytes, error));

@@ -3,6 +3,7 @@
  */
 #include "engine/edit.h"
 
+#include "base/clock.h"
 #include "operator/graph.h"
 
 struct judge {
@@ -55,7 +56,7 @@ static bool check_named(const struct judge *judge)
         if (!relation || !has_state(relation) || relation->kind == RELATION_REJECTS) {
             error_set(
                 judge->error, ERROR_INVALID, "cannot rebuild \"%s\": %s has no %s by that name",
-                excerpt_of(slice_of(name)).text, definition->file, "source or materialized view");
+                excerpt_of(slice_of(name)).text, definition->file, "table or materialized view");
             return FAIL_HINT(judge->error, "`pawl check` lists them");
         }
         judge->is_rebuilt[relation->index] = true;
@@ -232,6 +233,7 @@ bool edit_apply(const struct edit *edit, const struct definition *definition, st
             relation->spaces.count = graph_space_count(plan->relations[i]);
             relation->held.space = relation->spaces.first + HELD_SPACE;
             record->spaces_used += relation->spaces.count;
+            TRY(clock_random(&relation->identity, error));
         }
         relation->name = plan->relations[i]->name;
         relation->connector = definition->source_types[i] ? definition->source_types[i]->name : "";

@@ -30,6 +30,8 @@ struct checkpointer {
     struct log_retention *retentions; /* by relation */
     uint64_t ticket;                  /* the publisher's, for the changes that the record covers */
     int64_t started_ms, retry_at_ms;
+    uint64_t captures; /* in this run */
+    bool is_requested; /* someone waits for the next one */
     uint64_t failures;
     struct problem problem;
 
@@ -41,18 +43,44 @@ struct checkpointer {
     bool commit_is_noted;
 };
 
-/* Other threads' looks wait here until the engine is between steps. */
+enum step_outcome {
+    STEP_DONE,
+    STEP_HALTED, /* there is an error, and the state so far can still be checkpointed */
+    STEP_BROKEN, /* the error ends the run, and the state in memory is of no use */
+};
+
+typedef enum step_outcome visit_function(struct engine *engine, void *context, struct error *error);
+
+enum visit_state {
+    VISIT_WAITING,
+    VISIT_ADMITTED,
+    VISIT_DONE,
+};
+
+/* Another thread's call. Set the first four fields, and zero the rest. */
+struct visit {
+    visit_function *run;
+    void *context;
+    bool needs_room; /* it changes state, so it waits whenever input does */
+    struct error *error;
+
+    struct visit *next;
+    enum visit_state state;
+    bool ok, has_timed_out;
+};
+
 struct lobby {
-    struct observer observer;
     struct monitor monitor; /* guards the rest */
     struct visit *waiting;
     bool is_closed;
     struct buffer committed; /* the last committed record, encoded */
+    uint64_t committed_capture;
     int64_t last_served_ms;
 };
 
 struct engine {
-    struct lobby lobby; /* first, so that its observer leads back here */
+    struct observer observer; /* first, so that it leads back here; for any thread */
+    struct lobby lobby;
     struct engine_config config;
     const struct settings *settings;
     const char *directory;
@@ -71,6 +99,10 @@ struct engine {
     struct feed *feeds;
     size_t feed_count;
     struct checkpointer checkpointer;
+
+    struct expiry *expiry; /* that is under way, or NULL */
+    int64_t expiry_due_ms;
+    size_t next_expiring;
 };
 
 void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
@@ -78,16 +110,13 @@ void engine_log(const struct engine *engine, bool is_warning, const char *hint, 
 
 /* step.c */
 
-enum step_outcome {
-    STEP_DONE,
-    STEP_HALTED, /* the error ends the run, and the state so far can still be checkpointed */
-    STEP_BROKEN, /* the error ends the run, and the state in memory is of no use */
-};
-
 /* Takes what the feed has ready, if anything, through the whole pipeline. */
 enum step_outcome step_run(struct engine *engine, struct feed *feed, struct error *error);
 /* Runs all that is in flight to its end, and releases the changes to the publisher. */
 MUST_CHECK bool step_finish(struct engine *engine, struct error *error);
+/* The same, but the first row that a table refuses is put in `refused`, and the others dropped. */
+MUST_CHECK bool step_finish_refusing(struct engine *engine, struct error *refused,
+                                     struct error *error);
 /* Brings the sources' positions in the engine's record up to date. */
 void step_save_positions(struct engine *engine);
 
@@ -102,16 +131,33 @@ MUST_CHECK bool rejects_remove(struct engine *engine, const struct relation_reco
 
 /* Captures the state, and starts to write it beside the steps. None may be under way. */
 MUST_CHECK bool checkpoint_begin(struct engine *engine, struct error *error);
+/* Brings the next checkpoint forward, and gives the number of its capture. */
+uint64_t checkpoint_request(struct engine *engine);
 /* Takes note of the writing's progress, and tries again after a failure when it is time. Fails only
  * if the engine cannot go on. */
 MUST_CHECK bool checkpoint_poll(struct engine *engine, struct error *error);
 /* Waits for the current try, and fails if that did. */
 MUST_CHECK bool checkpoint_await(struct engine *engine, struct error *error);
 
+/* expiry.c */
+
+/* Starts an expiry, if a table has partitions to drop. */
+MUST_CHECK bool expiry_check(struct engine *engine, struct error *error);
+MUST_CHECK bool expiry_step(struct engine *engine, struct error *error);
+void expiry_abandon(struct engine *engine);
+
 /* lobby.c */
 
 void lobby_init(struct lobby *lobby);
-MUST_CHECK bool lobby_open(struct engine *engine, struct error *error);
-void lobby_serve(struct engine *engine);
+/* Fails if a call has broken the engine. */
+MUST_CHECK bool lobby_serve(struct engine *engine, bool has_room, struct error *error);
 void lobby_close(struct lobby *lobby);
 void lobby_destroy(struct lobby *lobby);
+
+/* These two are for other threads. Once the lobby has closed, they give an ERROR_BUSY. */
+MUST_CHECK bool lobby_visit(struct engine *engine, struct visit *visit, int64_t deadline_ms);
+MUST_CHECK bool lobby_await_commit(struct lobby *lobby, uint64_t capture, struct error *error);
+
+/* look.c */
+
+MUST_CHECK bool look_prepare(struct engine *engine, struct error *error);

@@ -36,19 +36,19 @@ static bool follow_changelogs(struct stopped_observer *stopped, struct error *er
         struct relation_record *relation = &stopped->seen.current.relations[i];
         struct path folder = directory_table_folder(stopped->observer.directory, relation);
         struct layout layout;
+        struct changelog_place place = {folder.text, &layout, relation->progress.log_end,
+                                        relation->progress.log_end};
         if (relation_is_stored(stopped->plan->relations[i]))
             TRY(layout_of_relation(stopped->plan->relations[i], &stopped->arena, &layout, error) &&
-                changelog_catch_up(folder.text, &layout, &relation->progress, error));
+                log_find_synced(folder.text, &place.limit, error) &&
+                changelog_catch_up(place, &relation->progress, error));
     }
     return true;
 }
 
-static bool see_progress(struct stopped_observer *stopped, bool has_writer, struct error *error)
+static bool see_progress(struct stopped_observer *stopped, struct error *error)
 {
     struct health *health = &stopped->seen.health;
-    health->state = "loading";
-    if (has_writer)
-        return true;
     TRY(directory_read_failure(stopped->observer.directory, health->problems, error));
     health->problem_count = health->problems->error.kind != ERROR_NONE;
     health->state = health->problem_count ? "failed" : "stopped";
@@ -101,23 +101,32 @@ static bool fail_busy(const char *directory, int64_t writer, struct error *error
     return FAIL_HINT(error, "it may be recovering or suspended; try again, or look at its log");
 }
 
+static bool see(struct stopped_observer *stopped, enum look_kind kind, struct file *lock,
+                struct error *error)
+{
+    const char *directory = stopped->observer.directory;
+    int64_t writer = 0;
+    TRY(directory_lock_for_reading(directory, lock, &writer, error));
+    if (writer && kind != LOOK_AT_RECORD)
+        return fail_busy(directory, writer, error);
+    if (!read_records(stopped, error))
+        return writer && error->kind == ERROR_IO && fail_busy(directory, writer, error);
+    stopped->seen.health.state = "loading";
+    return kind == LOOK_AT_RECORD ||
+           (kind == LOOK_AT_PROGRESS ? see_progress : see_rows)(stopped, error);
+}
+
 struct observer *stopped_observer_open(const char *directory, enum look_kind kind,
-                                       bool despite_writer, struct error *error)
+                                       struct error *error)
 {
     struct stopped_observer *stopped = calloc(1, sizeof *stopped);
     if (!stopped)
         return FAIL_MEMORY_NULL(error);
     stopped->observer.look = hand_over;
     struct file lock = {0};
-    int64_t writer = 0;
     bool ok =
         (stopped->observer.directory = path_resolve(&stopped->arena, NULL, directory, error)) &&
-        directory_lock_for_reading(directory, &lock, &writer, error) &&
-        (!writer || (despite_writer && kind == LOOK_AT_PROGRESS) ||
-         fail_busy(directory, writer, error)) &&
-        read_records(stopped, error) &&
-        (kind == LOOK_AT_PROGRESS ? see_progress(stopped, writer, error)
-                                  : see_rows(stopped, error));
+        see(stopped, kind, &lock, error);
     file_close(&lock);
     if (ok)
         return &stopped->observer;

@@ -17,6 +17,7 @@ struct health {
 };
 
 enum look_kind {
+    LOOK_AT_RECORD,     /* only the committed record, as both; needs no lock */
     LOOK_AT_PROGRESS,   /* both records and the health; no snapshot */
     LOOK_AT_ROWS,       /* the current record, and a snapshot that is current for the ranges */
     LOOK_AT_CHECKPOINT, /* the committed record and its snapshot, also as the current record */
@@ -48,8 +49,7 @@ struct observer {
 };
 
 /* Observes a state directory from its files, for one look at most of a kind that is given now.
- * While a pipeline has the directory, that is an ERROR_BUSY, unless the look is at progress and
- * `despite_writer` is set. */
+ * While a pipeline has the directory, any but LOOK_AT_RECORD is an ERROR_BUSY. */
 MUST_CHECK struct observer *stopped_observer_open(const char *directory, enum look_kind kind,
-                                                  bool despite_writer, struct error *error);
+                                                  struct error *error);
 void stopped_observer_close(struct observer *observer);

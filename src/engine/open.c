@@ -109,7 +109,7 @@ static bool open_relations(struct engine *engine, struct start *start, struct er
         TRY(plan->relations[i]->kind != RELATION_SOURCE || open_feed(engine, i, error));
         start->relations[i] = (struct graph_relation){record->spaces.first, engine->tables[i],
                                                       &record->held, !start->edit.kept[i]};
-        engine->checkpointer.retentions[i].keep_from = record->progress.log_end;
+        engine->checkpointer.retentions[i].end = record->progress.log_end;
     }
     engine->graph = graph_create(plan, start->relations, engine->settings->workers, error);
     return engine->graph != NULL;
@@ -125,22 +125,42 @@ static bool drop_state(struct engine *engine, const struct relation_record *drop
            rejects_remove(engine, dropped, error);
 }
 
-/* An edit is committed before any input is read, so that readers never see a pipeline that the
- * record does not have. It does not count as a checkpoint of input, and keeps the last one's id. */
-static bool commit_edit(struct engine *engine, const struct record *stored, struct error *error)
+static bool adds_or_drops_state(const struct engine *engine, const struct record *stored)
 {
-    bool is_edited = engine->record.spaces_used != stored->spaces_used ||
-                     !slice_equal(engine->record.sql, stored->sql);
-    for (size_t i = 0; i < stored->relation_count; i++) {
-        is_edited |= stored->relations[i].spaces.count > 0;
+    bool found = engine->record.spaces_used != stored->spaces_used;
+    for (size_t i = 0; i < stored->relation_count; i++)
+        found |= stored->relations[i].spaces.count > 0;
+    return found;
+}
+
+/* An edit is committed before any input is read, so that readers never see a pipeline that the
+ * record does not have. One that leaves the state alone goes in before undo, with the old
+ * baselines. */
+static bool commit_rewording(struct engine *engine, const struct record *stored,
+                             struct error *error)
+{
+    struct buffer *committed = &engine->lobby.committed;
+    if (adds_or_drops_state(engine, stored))
+        return true;
+    uint64_t before = hash_bytes(buffer_slice(committed));
+    engine->record.undone_keys = stored->undone_keys;
+    TRY(record_encode(&engine->record, committed, error));
+    engine->record.undone_keys = 0;
+    return hash_bytes(buffer_slice(committed)) == before ||
+           directory_commit(engine->directory, buffer_slice(committed), error);
+}
+
+/* Any other takes a checkpoint. That covers no new input, and keeps the last one's id. */
+static bool commit_new_state(struct engine *engine, const struct record *stored,
+                             struct error *error)
+{
+    if (!adds_or_drops_state(engine, stored))
+        return true;
+    for (size_t i = 0; i < stored->relation_count; i++)
         TRY(!stored->relations[i].spaces.count || drop_state(engine, &stored->relations[i], error));
-    }
-    engine->has_changes |= engine->record.undone_keys != stored->undone_keys ||
-                           engine->record.memory_bytes != stored->memory_bytes;
-    engine->checkpointer.started_ms = clock_steady_ms();
-    return !is_edited || (step_finish(engine, error) && checkpoint_begin(engine, error) &&
-                          checkpoint_await(engine, error) &&
-                          directory_sweep(engine->directory, &engine->record, error));
+    return step_finish(engine, error) && checkpoint_begin(engine, error) &&
+           checkpoint_await(engine, error) &&
+           directory_sweep(engine->directory, &engine->record, error);
 }
 
 static bool recover(struct engine *engine, struct start *start, struct error *error)
@@ -151,10 +171,13 @@ static bool recover(struct engine *engine, struct start *start, struct error *er
     TRY((engine->pool = pool_create(engine->settings->workers, error)) &&
         (engine->publisher =
              publisher_start(engine->settings->publish_interval_ms, engine->config.bell, error)));
-    TRY(open_relations(engine, start, error) && commit_edit(engine, &start->stored, error));
+    TRY(commit_rewording(engine, &start->stored, error) && open_relations(engine, start, error));
+    engine->has_changes |= engine->record.undone_keys != start->stored.undone_keys;
+    engine->checkpointer.started_ms = clock_steady_ms();
+    TRY(commit_new_state(engine, &start->stored, error));
     if (engine->record.id)
         engine_log(engine, false, "", "resuming from checkpoint %" PRIu64, engine->record.id);
-    return lobby_open(engine, error) && directory_note_failure(engine->directory, NULL, error);
+    return look_prepare(engine, error) && directory_note_failure(engine->directory, NULL, error);
 }
 
 struct engine *engine_open(const struct engine_config *config, struct error *error)
@@ -188,6 +211,7 @@ void engine_close(struct engine *engine)
     if (!engine)
         return;
     thread_join(&engine->checkpointer.thread);
+    expiry_abandon(engine);
     publisher_stop(engine->publisher);
     for (size_t i = 0; i < engine->feed_count; i++)
         engine->feeds[i].source->type->close(engine->feeds[i].source);

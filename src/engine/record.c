@@ -11,6 +11,7 @@ void record_free(struct record *record)
     for (size_t i = 0; i < record->relation_count; i++) {
         buffer_free(&record->relations[i].position);
         progress_free(&record->relations[i].progress);
+        progress_free(&record->relations[i].producer.baseline);
     }
     arena_free(&record->arena);
     *record = (struct record){0};
@@ -24,6 +25,7 @@ static void put_text(struct buffer *out, const char *text)
 static void encode_relation(const struct relation_record *relation, struct buffer *out)
 {
     put_text(out, relation->name);
+    buffer_put_u64(out, relation->identity);
     buffer_put_varint(out, relation->spaces.first);
     buffer_put_varint(out, relation->spaces.count);
     put_text(out, relation->connector);
@@ -36,6 +38,9 @@ static void encode_relation(const struct relation_record *relation, struct buffe
     buffer_put_signed(out, relation->held.with_key);
     buffer_put_signed(out, relation->held.since_us);
     put_text(out, relation->held.example);
+    put_text(out, relation->producer.id);
+    buffer_put_varint(out, relation->producer.is_registered);
+    progress_save(&relation->producer.baseline, out);
     out->failed |= relation->position.failed;
 }
 
@@ -43,6 +48,7 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
                             struct relation_record *relation, struct error *error)
 {
     relation->name = reader_string(reader, arena);
+    relation->identity = reader_u64(reader);
     relation->spaces.first = (uint32_t)reader_varint(reader);
     relation->spaces.count = (uint32_t)reader_varint(reader);
     relation->connector = reader_string(reader, arena);
@@ -56,7 +62,11 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
     relation->held.since_us = reader_signed(reader);
     struct slice example = reader_sized(reader);
     memcpy(relation->held.example, example.data, MIN(example.size, HELD_MESSAGE_BYTES - 1));
-    return buffer_check(&relation->position, error);
+    struct slice id = reader_sized(reader);
+    memcpy(relation->producer.id, id.data, MIN(id.size, PRODUCER_ID_MAX_BYTES));
+    relation->producer.is_registered = reader_varint(reader);
+    return progress_load(reader, &relation->producer.baseline, error) &&
+           buffer_check(&relation->position, error);
 }
 
 bool record_encode(const struct record *record, struct buffer *out, struct error *error)

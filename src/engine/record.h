@@ -7,8 +7,19 @@
 #include "sql/plan.h"
 #include "table/progress.h"
 
+#define PRODUCER_ID_MAX_BYTES ((size_t)255)
+
+/* Of a table that a program fills. The pipeline's own baseline is simply the committed record. */
+struct producer_record {
+    char id[PRODUCER_ID_MAX_BYTES + 1]; /* empty until one has opened */
+    bool is_registered;                 /* the baseline is not yet a token that it has saved */
+    struct table_progress baseline;
+    uint64_t generation; /* of the newest handle; not saved */
+};
+
 struct relation_record {
     const char *name;
+    uint64_t identity;         /* random, and new after a rebuild; cursors and tokens carry it */
     struct space_range spaces; /* the first one's number also names its changelog */
 
     const char *connector; /* empty, unless it is a source */
@@ -17,6 +28,7 @@ struct relation_record {
 
     struct table_progress progress; /* has no partitions unless it is stored */
     struct held_errors held;
+    struct producer_record producer;
 };
 
 /* A zeroed record is that of a state directory in which nothing has run. */

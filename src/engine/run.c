@@ -7,7 +7,6 @@
 /* Keys' ages wrap around at twice this. */
 #define IDLE_MAX_MS INT64_C(0x7fffffff)
 #define TIDY_MAX_PAUSE_MS 10000
-#define CHANGELOG_MIN_LIMIT_BYTES MIB
 
 struct loop {
     struct engine *engine;
@@ -94,8 +93,8 @@ static bool is_at_limit(const struct engine *engine, struct store_usage usage)
     bool found = usage.dirty_bytes >= engine->budget.dirty_keys;
     for (size_t i = 0; !found && i < engine->record.relation_count; i++) {
         const struct table *table = engine->tables[i];
-        found = table && table->progress->log_end - engine->checkpointer.retentions[i].keep_from >=
-                             MAX(table->options.retention_bytes, CHANGELOG_MIN_LIMIT_BYTES);
+        found = table && table->progress->log_end - engine->checkpointer.retentions[i].end >=
+                             table_log_limit(table);
     }
     return found;
 }
@@ -105,6 +104,8 @@ static int64_t checkpoint_due_ms(const struct engine *engine)
     const struct checkpointer *checkpointer = &engine->checkpointer;
     if (checkpointer->stage != CHECKPOINT_NONE)
         return checkpointer->thread.started ? INT64_MAX : checkpointer->retry_at_ms;
+    if (checkpointer->is_requested)
+        return 0;
     return engine->has_changes ? checkpointer->started_ms + engine->settings->checkpoint_interval_ms
                                : INT64_MAX;
 }
@@ -151,7 +152,6 @@ static bool has_room(const struct engine *engine)
            !is_at_limit(engine, store_usage(engine->store));
 }
 
-/* Gives the next feed in turn a step. */
 static bool take_turn(struct loop *loop, struct feed *feed, struct error *error)
 {
     enum step_outcome outcome = step_run(loop->engine, feed, error);
@@ -172,10 +172,10 @@ static bool take_turn(struct loop *loop, struct feed *feed, struct error *error)
     return outcome != STEP_BROKEN;
 }
 
-static bool all_feeds_are(const struct engine *engine, enum source_supply at_least)
+static bool is_exhausted(const struct engine *engine)
 {
     for (size_t i = 0; i < engine->feed_count; i++) {
-        if (engine->feeds[i].supply < at_least)
+        if (engine->feeds[i].supply != SOURCE_EXHAUSTED)
             return false;
     }
     return true;
@@ -185,6 +185,8 @@ static bool rest(struct loop *loop, bool wants_input, struct error *error)
 {
     struct engine *engine = loop->engine;
     int64_t deadline_ms = MIN(checkpoint_due_ms(engine), tidy_due_ms(loop));
+    if (wants_input)
+        deadline_ms = MIN(deadline_ms, engine->expiry_due_ms);
     size_t count = 1;
     for (size_t i = 0; wants_input && i < engine->feed_count; i++) {
         struct source *source = engine->feeds[i].source;
@@ -197,25 +199,38 @@ static bool rest(struct loop *loop, bool wants_input, struct error *error)
     return bell_wait(engine->config.bell, loop->watched, count, deadline_ms, error);
 }
 
-/* One round over the feeds, with the chores before each step. */
-static bool take_round(struct loop *loop, bool *has_stepped_all, struct error *error)
+static bool do_chores(struct loop *loop, struct error *error)
 {
     struct engine *engine = loop->engine;
-    *has_stepped_all = false;
-    for (size_t turn = 0; turn == 0 || turn < engine->feed_count; turn++) {
-        if (*engine->config.stopping)
-            begin_ending(loop);
-        lobby_serve(engine);
-        TRY(watch_persistence(loop, error) && watch_patience(loop, error) &&
-            checkpoint_if_due(loop, error) && relieve_memory(loop, error));
-        if (loop->is_ending || !has_room(engine))
+    if (*engine->config.stopping)
+        begin_ending(loop);
+    return lobby_serve(engine, !loop->is_ending && !engine->expiry && has_room(engine), error) &&
+           watch_persistence(loop, error) && watch_patience(loop, error) &&
+           checkpoint_if_due(loop, error) && relieve_memory(loop, error);
+}
+
+/* Takes one step, if there is work. The feeds take turns. */
+static bool do_work(struct loop *loop, bool *may_rest, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    *may_rest = false;
+    if (!engine->expiry && clock_steady_ms() >= engine->expiry_due_ms)
+        TRY(expiry_check(engine, error));
+    if (engine->expiry)
+        return expiry_step(engine, error);
+    for (size_t turn = 0; turn < engine->feed_count; turn++) {
+        struct feed *feed = &engine->feeds[loop->next_feed++ % engine->feed_count];
+        TRY(feed->supply == SOURCE_EXHAUSTED || take_turn(loop, feed, error));
+        if (feed->supply == SOURCE_READY || loop->is_ending)
             return true;
-        if (engine->feed_count) {
-            struct feed *feed = &engine->feeds[loop->next_feed++ % engine->feed_count];
-            TRY(feed->supply == SOURCE_EXHAUSTED || take_turn(loop, feed, error));
-        }
     }
-    *has_stepped_all = true;
+    if (!engine->config.once || !is_exhausted(engine)) {
+        *may_rest = true;
+        return true;
+    }
+    TRY(expiry_check(engine, error));
+    if (!engine->expiry)
+        begin_ending(loop);
     return true;
 }
 
@@ -223,17 +238,14 @@ static bool run_loop(struct loop *loop, struct error *error)
 {
     struct engine *engine = loop->engine;
     for (;;) {
-        bool was_ending = loop->is_ending;
-        bool has_stepped_all;
-        TRY(take_round(loop, &has_stepped_all, error));
-        if (has_stepped_all && engine->config.once && all_feeds_are(engine, SOURCE_EXHAUSTED))
-            begin_ending(loop);
+        TRY(do_chores(loop, error));
         if (loop->is_ending && !engine->has_changes &&
             engine->checkpointer.stage == CHECKPOINT_NONE)
             break;
-        if (loop->is_ending == was_ending &&
-            (!has_stepped_all || all_feeds_are(engine, SOURCE_IDLE)))
-            TRY(rest(loop, has_stepped_all, error));
+        bool can_work = !loop->is_ending && has_room(engine);
+        bool may_rest = true;
+        TRY(!can_work || do_work(loop, &may_rest, error));
+        TRY(!may_rest || rest(loop, can_work, error));
     }
     *error = loop->halt;
     return loop->halt.kind == ERROR_NONE;

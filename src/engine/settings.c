@@ -181,8 +181,23 @@ bool settings_set(struct settings *settings, struct option option, struct error 
     return fail_name(option, "setting", names, error);
 }
 
-static bool set_table_option(struct table_options *options, struct option option,
-                             struct error *error)
+static bool read_partition_retention(const struct relation *table, struct option option,
+                                     int64_t *retention_ms, struct error *error)
+{
+    const struct stored_table *stored = &table->stored;
+    enum type_id type = stored->partition_count
+                            ? table->schema.columns[stored->partition_columns[0]].type.id
+                            : TYPE_UNKNOWN;
+    if (table->key && (type == TYPE_DATE || type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ))
+        return read_duration(option, 1, retention_ms, error);
+    error_set(error, ERROR_INVALID, "%s: \"%s\" cannot have a partition_retention", option.place,
+              table->name);
+    return FAIL_HINT(error, "that takes a table with a PRIMARY KEY whose first partition column is "
+                            "a date or a timestamp");
+}
+
+static bool set_table_option(const struct relation *relation, struct table_options *options,
+                             struct option option, struct error *error)
 {
     if (is_named(option, "buckets"))
         return read_count(option, TABLE_MAX_BUCKETS, &options->buckets, error);
@@ -193,16 +208,28 @@ static bool set_table_option(struct table_options *options, struct option option
         return is_size || read_quantity(option.value, time_units, &options->retention_ms) ||
                fail_value(option, "a time or a size, such as '7d' or '10GB'", error);
     }
-    static const char *const names[] = {"buckets", "changelog_retention", NULL};
+    /* A view takes only the last two of these. The planner has judged the first three. */
+    static const char *const names[] = {
+        "merge_engine", "version_column",      "on_delete", "partition_retention",
+        "buckets",      "changelog_retention", NULL};
+    if (relation->kind != RELATION_TABLE)
+        return fail_name(option, "option", names + 4, error);
+    if (is_named(option, "partition_retention"))
+        return read_partition_retention(relation, option, &options->partition_retention_ms, error);
+    for (size_t i = 0; i < 3; i++) {
+        if (strcmp(option.name, names[i]) == 0)
+            return true;
+    }
     return fail_name(option, "option", names, error);
 }
 
 bool table_options_of(const struct relation *relation, struct table_options *options,
                       struct error *error)
 {
-    *options = (struct table_options){.buckets = 1, .retention_bytes = GIB, .retention_ms = -1};
+    *options = (struct table_options){
+        .buckets = 1, .retention_bytes = GIB, .retention_ms = -1, .partition_retention_ms = -1};
     for (size_t i = 0; relation->kind != RELATION_SOURCE && i < relation->options.count; i++)
-        TRY(set_table_option(options, relation->options.options[i], error));
+        TRY(set_table_option(relation, options, relation->options.options[i], error));
     return true;
 }
 

@@ -96,30 +96,50 @@ static bool add_source(json_t **sources, const struct relation_record *current,
     return ok;
 }
 
-static json_t *describe_partition(const struct partition *current, const struct partition *saved)
+static json_int_t offset_in(const struct table_progress *progress,
+                            const struct partition *partition, size_t bucket)
 {
-    json_t *buckets = json_array();
-    for (size_t bucket = 0; bucket < current->bucket_count; bucket++) {
-        uint64_t offset = saved && bucket < saved->bucket_count ? saved->end_offsets[bucket] : 0;
-        buckets =
-            appended(buckets, json_pack("{sI sI sI}", "bucket", (json_int_t)bucket, "end_offset",
-                                        (json_int_t)current->end_offsets[bucket],
-                                        "checkpoint_offset", (json_int_t)offset));
-    }
-    return json_pack("{so so}", "name", json_text(current->name), "buckets", buckets);
+    const struct partition *found = progress_find(progress, slice_of(partition->name));
+    return found && found->born_at == partition->born_at ? (json_int_t)found->end_offsets[bucket]
+                                                         : 0;
 }
 
-static json_t *describe_table(const struct relation_record *current,
-                              const struct relation_record *committed)
+static json_t *describe_partition(const struct partition *partition,
+                                  const struct relation_record *committed)
 {
+    const struct table_progress *baseline =
+        *committed->producer.id ? &committed->producer.baseline : &committed->progress;
+    json_t *buckets = json_array();
+    for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
+        buckets = appended(
+            buckets, json_pack("{sI sI sI sI}", "bucket", (json_int_t)bucket, "end_offset",
+                               (json_int_t)partition->end_offsets[bucket], "checkpoint_offset",
+                               offset_in(&committed->progress, partition, bucket),
+                               "baseline_offset", offset_in(baseline, partition, bucket)));
+    return json_pack("{so so}", "name", json_text(partition->name), "buckets", buckets);
+}
+
+/* The record that a pipeline writes before its first input is its registration. */
+static json_t *describe_producer(const struct observation *seen, const struct relation *table)
+{
+    const struct producer_record *producer = &seen->committed.relations[table->index].producer;
+    if (table->kind != RELATION_TABLE || table->plan)
+        return json_pack("{sn sb}", "id", "registered", seen->committed.id == 0);
+    return *producer->id ? json_pack("{so sb}", "id", json_text(producer->id), "registered",
+                                     producer->is_registered)
+                         : json_null();
+}
+
+static json_t *describe_table(const struct observation *seen, const struct relation *table)
+{
+    const struct table_progress *progress = &seen->current.relations[table->index].progress;
     json_t *partitions = json_array();
-    for (size_t i = 0; i < current->progress.partition_count; i++) {
-        const struct partition *partition = &current->progress.partitions[i];
-        const struct partition *saved =
-            progress_find(&committed->progress, slice_of(partition->name));
-        partitions = appended(partitions, describe_partition(partition, saved));
-    }
-    return json_pack("{ss so}", "name", current->name, "partitions", partitions);
+    for (size_t i = 0; i < progress->partition_count; i++)
+        partitions =
+            appended(partitions, describe_partition(progress->partitions[i],
+                                                    &seen->committed.relations[table->index]));
+    return json_pack("{ss so so}", "name", table->name, "producer", describe_producer(seen, table),
+                     "partitions", partitions);
 }
 
 static json_t *describe_all(const struct observation *seen, json_t *sources, json_t *tables)
@@ -159,7 +179,7 @@ bool status_describe(struct observer *observer, struct buffer *json, struct erro
         /* pawl_rejects is listed once it has had a row. */
         if (relation->kind == RELATION_REJECTS ? current->progress.log_end > 0
                                                : relation_is_stored(relation))
-            tables = appended(tables, describe_table(current, committed));
+            tables = appended(tables, describe_table(&seen, relation));
     }
     json_t *status = ok ? describe_all(&seen, json_incref(sources), json_incref(tables)) : NULL;
     ok = ok &&

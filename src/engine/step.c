@@ -1,5 +1,6 @@
 /* One step: the lanes read a stretch of one source each, side by side, and then the stages run. */
 #include "base/clock.h"
+#include "base/failpoint.h"
 #include "engine/internal.h"
 
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 #define LANE_MAX_BYTES (64 * MIB)
 /* Longer steps combine more rows, but keep queries and checkpoints waiting. */
 #define STEP_TARGET_MS 100
+/* Room for the rows of one lane, when all of a step's rows are numbered in order. */
+#define LANE_ORDER_BITS 48
 
 struct reading {
     struct engine *engine;
@@ -24,10 +27,12 @@ static int compare_faults(const void *left, const void *right)
 static bool reject_row(struct source *source, struct lane *lane, const struct flow_fault *fault,
                        struct error *error)
 {
-    const char *view = fault->node->view;
+    const struct relation *relation = fault->node->relation;
     const char *reason =
-        view ? arena_printf(&lane->passing, "%s, in the view \"%s\"", fault->message, view)
-             : fault->message;
+        relation->kind == RELATION_SOURCE
+            ? fault->message
+            : arena_printf(&lane->passing, "%s, in the %s \"%s\"", fault->message,
+                           relation->kind == RELATION_TABLE ? "table" : "view", relation->name);
     return reason ? source->type->reject(source, lane->index, fault->row, reason, error)
                   : FAIL_MEMORY(error);
 }
@@ -64,6 +69,8 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
     struct source *source = reading->feed->source;
     const struct outlet *entrance = graph_entrance(graph, reading->feed->relation);
     struct lane *lane = graph_lane(graph, index);
+    lane->is_reading = true;
+    lane->input_order = (uint64_t)index << LANE_ORDER_BITS;
     do {
         struct batch batch;
         uint16_t good_rows[BATCH_ROWS];
@@ -76,7 +83,9 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
                 flow_trace(entrance, lane, &batch, error));
         assert(!lane->faults.size);
         TRY(flow_deliver(lane, error));
+        lane->input_order += BATCH_ROWS;
     } while (graph_lane_bytes(graph, index) < reading->engine->budget.lane);
+    lane->is_reading = false;
     return true;
 }
 
@@ -94,10 +103,49 @@ static void size_next_step(const struct engine *engine, struct feed *feed, uint6
         feed->lane_bytes = MAX(MIN(bytes, LANE_MAX_BYTES), LANE_MIN_BYTES);
 }
 
+static bool take_refusals(struct engine *engine, struct lane *lane, struct error *refused,
+                          struct error *error)
+{
+    TRY(buffer_check(&lane->refusals, error));
+    struct reader refusals = reader_of(buffer_slice(&lane->refusals));
+    for (struct refusal refusal; refusal_read(&refusals, &refusal);) {
+        struct reject reject = {refusal.position.data, refusal.reason.data, refusal.record};
+        if (!refused)
+            TRY(rejects_add(engine, &engine->record.relations[refusal.table->index], &reject, 1,
+                            error));
+        else if (refused->kind == ERROR_NONE)
+            error_set(refused, ERROR_DATA, "%s", reject.reason);
+    }
+    buffer_free(&lane->refusals);
+    return true;
+}
+
+/* Without `refused`, the rows that tables refuse go to pawl_rejects. */
+static bool settle(struct engine *engine, struct error *refused, struct error *error)
+{
+    TRY(graph_settle(engine->graph, engine->store, engine->pool, error));
+    for (size_t lane = 0; lane < engine->settings->workers; lane++)
+        TRY(take_refusals(engine, graph_lane(engine->graph, lane), refused, error));
+    return table_flush(engine->tables[0], error);
+}
+
 bool step_finish(struct engine *engine, struct error *error)
 {
-    TRY(graph_settle(engine->graph, engine->store, engine->pool, error) &&
-        table_flush(engine->tables[0], error));
+    struct error refused;
+    refused.kind = ERROR_NONE;
+    TRY(settle(engine, engine->settings->skips_bad_records ? NULL : &refused, error));
+    if (refused.kind != ERROR_NONE) {
+        *error = refused;
+        return FAIL_HINT(error, "fix the input or the table and run again, or set on_bad_record = "
+                                "'skip' to keep such rows in pawl_rejects");
+    }
+    publisher_release(engine->publisher);
+    return failpoint("step_released", error);
+}
+
+bool step_finish_refusing(struct engine *engine, struct error *refused, struct error *error)
+{
+    TRY(settle(engine, refused, error));
     publisher_release(engine->publisher);
     return true;
 }

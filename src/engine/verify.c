@@ -82,14 +82,15 @@ static bool check_space(struct audit *audit, uint32_t space)
     return ok;
 }
 
+/* A partition that the checkpoint lacks has been dropped. */
 static bool same_offsets(const struct table_progress *logged, const struct table_progress *saved)
 {
-    for (size_t i = 0; i < logged->partition_count; i++) {
-        const struct partition *partition = &logged->partitions[i];
-        const struct partition *expected = progress_find(saved, slice_of(partition->name));
-        if (!expected || expected->bucket_count != partition->bucket_count ||
-            memcmp(expected->end_offsets, partition->end_offsets,
-                   partition->bucket_count * sizeof(uint64_t)) != 0)
+    for (size_t i = 0; i < saved->partition_count; i++) {
+        const struct partition *expected = saved->partitions[i];
+        const struct partition *found = progress_find(logged, slice_of(expected->name));
+        if (found && (expected->bucket_count != found->bucket_count ||
+                      memcmp(expected->end_offsets, found->end_offsets,
+                             found->bucket_count * sizeof(uint64_t)) != 0))
             return false;
     }
     return logged->log_end == saved->log_end;
@@ -98,8 +99,12 @@ static bool same_offsets(const struct table_progress *logged, const struct table
 static bool fold_to_checkpoint(struct audit *audit, struct changelog_reader *reader)
 {
     uint64_t end = audit->record->progress.log_end;
-    bool is_whole = reader->progress->log_end == 0;
-    while (reader->progress->log_end < end || reader_left(&reader->changes)) {
+    const struct producer_record *producer = &audit->record->producer;
+    if (*producer->id && reader->locator.progress->log_end > producer->baseline.log_end)
+        return FAIL_DAMAGED(audit->error, audit->folder.text,
+                            "it starts after the producer's baseline");
+    bool is_whole = reader->locator.progress->log_end == 0;
+    while (reader->locator.progress->log_end < end || reader_left(&reader->changes)) {
         TRY(changelog_next(reader, audit->error));
         const struct change *change = &reader->change;
         if (reader->at_end)
@@ -108,7 +113,7 @@ static bool fold_to_checkpoint(struct audit *audit, struct changelog_reader *rea
         TRY(add_row(audit, change->key, change->before, (uint64_t)-1, &audit->logged_digest) &&
             add_row(audit, change->key, change->after, 1, &audit->logged_digest));
     }
-    if (!same_offsets(reader->progress, &audit->record->progress))
+    if (!same_offsets(reader->locator.progress, &audit->record->progress))
         return FAIL_DAMAGED(audit->error, audit->folder.text,
                             "it does not lead to the checkpoint's offsets");
     return !is_whole || audit->logged_digest == audit->stored_digest ||
@@ -117,10 +122,11 @@ static bool fold_to_checkpoint(struct audit *audit, struct changelog_reader *rea
 
 static bool check_changelog(struct audit *audit)
 {
-    struct table_progress progress = {0};
+    struct table_progress progress = {.log_end = UINT64_MAX};
+    struct changelog_place place = {audit->folder.text, &audit->layout,
+                                    audit->record->progress.log_end, UINT64_MAX};
     struct changelog_reader reader;
-    bool ok = changelog_open(&reader, audit->folder.text, &audit->layout, &progress, true,
-                             audit->record->progress.log_end, audit->error) &&
+    bool ok = changelog_open(&reader, place, &progress, audit->error) &&
               fold_to_checkpoint(audit, &reader);
     while (ok && !reader.at_end)
         ok = changelog_next(&reader, audit->error);

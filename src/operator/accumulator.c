@@ -79,7 +79,11 @@ static inline bool replaces(const struct accumulator *accumulator, const struct 
 {
     if (!choice->is_made || accumulator->function == AGGREGATE_ANY_VALUE)
         return !choice->is_made;
-    int order = value_compare(accumulator->argument.id, value, &choice->value);
+    enum type_id type = accumulator->argument.id;
+    int order = type == TYPE_NUMERIC && value->scale == choice->value.scale
+                    ? COMPARE(value->coefficient, choice->value.coefficient)
+                : type_is_integer(type) ? COMPARE(value->integer, choice->value.integer)
+                                        : value_compare(type, value, &choice->value);
     return accumulator->function == AGGREGATE_MAX ? order >= 0 : order <= 0;
 }
 

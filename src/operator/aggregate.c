@@ -51,10 +51,9 @@ static struct group *partial_group(const struct aggregate *aggregate, struct inb
 {
     struct item **slot = key_map_slot(&inbox->map, key, (uint32_t)hash);
     if (!*slot) {
-        if (!(*slot = item_create(&inbox->arena, key, (uint32_t)hash, aggregate->group_size)))
+        if (!(*slot = inbox_add(inbox, key, hash, aggregate->group_size)))
             return NULL;
         inbox->map.count++;
-        inbox_add(inbox, shard_of(hash), *slot);
     }
     return item_payload(*slot);
 }
@@ -83,8 +82,10 @@ static bool find_groups(const struct aggregate *aggregate, struct lane *lane,
         __builtin_prefetch(key_map_home(&inbox->map, (uint32_t)hashes[i]));
     }
     for (size_t i = 0; i < count; i++) {
-        if (i + 8 < count)
-            __builtin_prefetch(*key_map_home(&inbox->map, (uint32_t)hashes[i + 8]));
+        const char *ahead =
+            (char *)*key_map_home(&inbox->map, (uint32_t)hashes[MIN(i + 12, count - 1)]);
+        for (size_t line = 0; ahead && line < 3; line++)
+            __builtin_prefetch(ahead + 64 * line);
         struct slice key = {keys + starts[i], starts[i + 1] - starts[i]};
         if (!(groups[i] = partial_group(aggregate, inbox, key, hashes[i])))
             return false;
@@ -112,9 +113,10 @@ static bool add_arguments(const struct slotted_call *call, struct inbox *inbox, 
     return true;
 }
 
-static bool accept(struct stage *stage, struct lane *lane, const struct batch *batch,
+static bool accept(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                    struct error *error)
 {
+    const struct batch *batch = &delivery->batch;
     const struct aggregate *aggregate = (struct aggregate *)stage;
     struct group *groups[BATCH_ROWS];
     bool ok = find_groups(aggregate, lane, batch, groups);

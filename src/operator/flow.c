@@ -2,11 +2,6 @@
 
 #include "operator/stage.h"
 
-struct delivery {
-    struct stage *stage;
-    struct batch batch;
-};
-
 static void list_faults(const struct node *node, struct lane *lane, const struct transformed *input,
                         const struct faults *faults)
 {
@@ -43,7 +38,7 @@ static bool trace(const struct outlet *outlet, struct lane *lane, const struct t
 {
     for (const struct node *node = outlet->first; node; node = node->next) {
         if (node->stage) {
-            struct delivery delivery = {node->stage, input->batch};
+            struct delivery delivery = {node->stage, node->port, input->batch, input->origins};
             buffer_append(&lane->deliveries, &delivery, sizeof delivery);
             continue;
         }
@@ -84,7 +79,7 @@ bool flow_deliver(struct lane *lane, struct error *error)
     const struct delivery *deliveries = BUFFER_ITEMS(&lane->deliveries, struct delivery);
     for (size_t i = 0; i < BUFFER_COUNT(&lane->deliveries, struct delivery); i++) {
         struct stage *stage = deliveries[i].stage;
-        TRY(stage->type->accept(stage, lane, &deliveries[i].batch, error));
+        TRY(stage->type->accept(stage, lane, &deliveries[i], error));
     }
     return true;
 }

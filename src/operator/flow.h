@@ -13,11 +13,19 @@ struct outlet {
 struct node {
     struct node *next;   /* in its outlet's list */
     struct stage *stage; /* takes the rows in; else they go to the output */
+    size_t port;         /* which of the stage's inputs this is */
 
     struct transform **transforms; /* by lane; NULL passes the rows on as they are */
     struct outlet *output;
-    const char *view;         /* the one that it computes, for errors; NULL in a source */
-    struct held_errors *held; /* of that view */
+    const struct relation *relation; /* the one that it computes */
+    struct held_errors *held;        /* of that relation */
+};
+
+struct delivery {
+    struct stage *stage;
+    size_t port;
+    struct batch batch;
+    const uint16_t *origins; /* as in struct transformed, back to the batch that entered */
 };
 
 struct flow_fault {

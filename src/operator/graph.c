@@ -2,6 +2,7 @@
 
 #include "operator/aggregate.h"
 #include "operator/materialize.h"
+#include "operator/merge.h"
 
 #include <stdlib.h>
 
@@ -10,6 +11,7 @@ struct graph {
     struct lane *lanes;
     size_t lane_count;
     struct outlet *entrances, *outputs; /* by relation */
+    struct stage **table_stages;        /* by relation; only for stored tables */
     struct buffer stages;               /* each after those that feed it */
     struct buffer transforms;
     struct buffer one_row_outlets; /* of new views, until they have had their row */
@@ -56,22 +58,41 @@ static bool connect(struct builder *builder, struct outlet *input, struct outlet
     return true;
 }
 
-/* Keeps a stage, which comes after all that were kept before, and feeds it from an outlet. */
-static bool add_stage(struct builder *builder, struct outlet *input, struct stage *stage)
+static bool feed(struct builder *builder, struct outlet *input, struct stage *stage, size_t port)
 {
-    TRY(stage);
-    buffer_put_pointer(&builder->graph->stages, stage);
-    if (!buffer_check(&builder->graph->stages, builder->error)) {
-        stage_destroy(stage);
-        return false;
-    }
     struct node *node = add_node(builder, input);
     TRY(node);
     node->stage = stage;
+    node->port = port;
     return true;
 }
 
-/* A NULL plan stands for the source's generated columns. */
+/* The stage comes after all that were kept before. */
+static bool keep_stage(struct builder *builder, struct stage *stage)
+{
+    TRY(stage);
+    buffer_put_pointer(&builder->graph->stages, stage);
+    if (buffer_check(&builder->graph->stages, builder->error))
+        return true;
+    stage_destroy(stage);
+    return false;
+}
+
+static bool add_stage(struct builder *builder, struct outlet *input, struct stage *stage)
+{
+    return keep_stage(builder, stage) && feed(builder, input, stage, 0);
+}
+
+/* Without a plan, it does to the relation's rows what its CREATE TABLE says. */
+static struct transform *create_transform(const struct builder *builder, const struct plan *plan)
+{
+    if (plan)
+        return transform_create(plan, builder->error);
+    return builder->relation->generated
+               ? transform_create_generator(builder->relation, builder->error)
+               : transform_create_guard(builder->relation->schema, builder->error);
+}
+
 static bool add_transform(struct builder *builder, const struct plan *plan, struct outlet *input,
                           struct outlet *output)
 {
@@ -79,17 +100,14 @@ static bool add_transform(struct builder *builder, const struct plan *plan, stru
     struct node *node = add_node(builder, input);
     TRY(node);
     node->output = output;
-    node->view = plan ? builder->relation->name : NULL;
+    node->relation = builder->relation;
     node->held = builder->given->held;
     node->transforms = ARENA_NEW(&graph->arena, struct transform *, graph->lane_count);
     if (!node->transforms ||
         !buffer_reserve(&graph->transforms, graph->lane_count * sizeof(struct transform *)))
         return FAIL_MEMORY(builder->error);
     for (size_t lane = 0; lane < graph->lane_count; lane++) {
-        node->transforms[lane] =
-            plan ? transform_create(plan, builder->error)
-                 : transform_create_generator(builder->relation, builder->error);
-        TRY(node->transforms[lane]);
+        TRY(node->transforms[lane] = create_transform(builder, plan));
         buffer_put_pointer(&graph->transforms, node->transforms[lane]);
     }
     return true;
@@ -171,6 +189,32 @@ static bool build_view(struct builder *builder)
     return rows && build(builder, plan, rows) && add_table(builder, rows);
 }
 
+static bool build_table(struct builder *builder)
+{
+    struct graph *graph = builder->graph;
+    const struct relation *table = builder->relation;
+    struct outlet *output = &graph->outputs[table->index];
+    size_t count = table->plan ? table->plan->input_count : 0;
+    struct outlet *unchecked = ARENA_NEW(&graph->arena, struct outlet, count);
+    struct outlet *checked = ARENA_NEW(&graph->arena, struct outlet, count + 1);
+    if (!unchecked || !checked)
+        return FAIL_MEMORY(builder->error);
+    struct outlet *rows = builder->given->table->layout->shape == TABLE_APPEND ? output : checked;
+    for (size_t i = 0; i < count; i++)
+        TRY(build(builder, table->plan->inputs[i], &unchecked[i]) &&
+            add_transform(builder, NULL, &unchecked[i], table->key ? &checked[i] : rows));
+    if (!table->key)
+        return add_table(builder, rows);
+
+    struct stage_config config = table_stage(builder, output);
+    struct stage *stage = merge_create(table, &config, builder->error);
+    TRY(keep_stage(builder, stage));
+    graph->table_stages[table->index] = stage;
+    for (size_t i = 0; i < count; i++)
+        TRY(feed(builder, &checked[i], stage, i));
+    return true;
+}
+
 static bool build_source(struct builder *builder)
 {
     struct outlet *entrance = &builder->graph->entrances[builder->relation->index];
@@ -191,7 +235,8 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
     graph->lane_count = lane_count;
     graph->entrances = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
     graph->outputs = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
-    bool ok = ((graph->entrances && graph->outputs) || FAIL_MEMORY(error)) &&
+    graph->table_stages = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
+    bool ok = ((graph->entrances && graph->outputs && graph->table_stages) || FAIL_MEMORY(error)) &&
               (graph->lanes = lanes_create(lane_count, error));
     for (size_t i = 0; ok && i < pipeline->relation_count; i++) {
         struct builder builder = {graph, pipeline->relations[i], &relations[i],
@@ -200,6 +245,8 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
             ok = build_source(&builder);
         else if (builder.relation->kind == RELATION_MATERIALIZED_VIEW)
             ok = build_view(&builder);
+        else if (builder.relation->kind == RELATION_TABLE)
+            ok = build_table(&builder);
     }
     if (!ok)
         graph_destroy(graph);
@@ -237,6 +284,11 @@ struct lane *graph_lane(struct graph *graph, size_t lane)
 const struct outlet *graph_entrance(const struct graph *graph, const struct relation *source)
 {
     return &graph->entrances[source->index];
+}
+
+struct stage *graph_merge_stage(const struct graph *graph, const struct relation *table)
+{
+    return graph->table_stages[table->index];
 }
 
 size_t graph_lane_bytes(const struct graph *graph, size_t lane)

@@ -30,6 +30,9 @@ struct lane *graph_lane(struct graph *graph, size_t lane);
 /* Where a source's rows go in. */
 const struct outlet *graph_entrance(const struct graph *graph, const struct relation *source);
 
+/* Of a stored table with a key. */
+struct stage *graph_merge_stage(const struct graph *graph, const struct relation *table);
+
 /* The memory that a lane has filled in this step. */
 size_t graph_lane_bytes(const struct graph *graph, size_t lane);
 /* Forgets the rows that a lane has delivered in this step. */

@@ -58,11 +58,10 @@ bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
 void held_describe(const struct held_errors *held, const char *view, struct error *error)
 {
     if (held->count == 1)
-        error_set(error, ERROR_DATA, "the view \"%s\" cannot compute a row: %s", view,
-                  held->example);
+        error_set(error, ERROR_DATA, "\"%s\" cannot compute a row: %s", view, held->example);
     else
-        error_set(error, ERROR_DATA, "the view \"%s\" cannot compute %lld rows; the first: %s",
-                  view, (long long)held->count, held->example);
+        error_set(error, ERROR_DATA, "\"%s\" cannot compute %lld rows; the first: %s", view,
+                  (long long)held->count, held->example);
     error_set_hint(error, "this clears when that row's input changes; or guard the expression, as "
-                          "with NULLIF or CASE, and --rebuild the view");
+                          "with NULLIF or CASE, and --rebuild it");
 }

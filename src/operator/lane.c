@@ -15,9 +15,9 @@ struct lane *lanes_create(size_t count, struct error *error)
 void lanes_destroy(struct lane *lanes, size_t count)
 {
     for (struct lane *lane = lanes; lanes && lane < lanes + count; lane++) {
-        struct buffer *buffers[] = {&lane->deliveries, &lane->faults,     &lane->keys,
-                                    &lane->items,      &lane->state_keys, &lane->image,
-                                    &lane->value,      &lane->held_notes};
+        struct buffer *buffers[] = {
+            &lane->deliveries, &lane->faults, &lane->keys,       &lane->items, &lane->state_keys,
+            &lane->image,      &lane->value,  &lane->held_notes, &lane->state, &lane->refusals};
         for (size_t i = 0; i < COUNT_OF(buffers); i++)
             buffer_free(buffers[i]);
         arena_free(&lane->passing);
@@ -26,4 +26,26 @@ void lanes_destroy(struct lane *lanes, size_t count)
         key_map_free(&lane->gathered);
     }
     free(lanes);
+}
+
+void lane_add_refusal(struct lane *lane, const struct refusal *refusal)
+{
+    const struct slice texts[] = {refusal->position, refusal->reason, refusal->record};
+    buffer_put_pointer(&lane->refusals, refusal->table);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        buffer_put_sized(&lane->refusals, texts[i]);
+        buffer_put_byte(&lane->refusals, 0);
+    }
+}
+
+bool refusal_read(struct reader *refusals, struct refusal *refusal)
+{
+    struct slice *texts[] = {&refusal->position, &refusal->reason, &refusal->record};
+    struct slice table = reader_slice(refusals, sizeof(struct relation *));
+    memcpy(&refusal->table, table.data, table.size);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        *texts[i] = reader_sized(refusals);
+        reader_byte(refusals);
+    }
+    return !refusals->failed;
 }

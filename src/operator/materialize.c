@@ -7,9 +7,10 @@ struct arrival {
     char image[];
 };
 
-static bool accept_changes(struct stage *stage, struct lane *lane, const struct batch *batch,
+static bool accept_changes(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                            struct error *error)
 {
+    const struct batch *batch = &delivery->batch;
     const struct layout *layout = stage->config.layout;
     struct inbox *inbox = &stage->inboxes[lane->index];
     struct buffer *bytes = &lane->keys;
@@ -28,14 +29,12 @@ static bool accept_changes(struct stage *stage, struct lane *lane, const struct 
         struct slice key = {buffer_slice(bytes).data, key_size};
         size_t image_size = bytes->size - key_size;
         uint64_t hash = hash_bytes(key);
-        struct item *item =
-            item_create(&inbox->arena, key, (uint32_t)hash, sizeof(struct arrival) + image_size);
+        struct item *item = inbox_add(inbox, key, hash, sizeof(struct arrival) + image_size);
         if (!item || bytes->failed || image_size > UINT32_MAX)
             return FAIL_MEMORY(error);
         struct arrival *arrival = item_payload(item);
         *arrival = (struct arrival){weight, (uint32_t)image_size};
         copy_bytes(arrival->image, key.data + key_size, image_size);
-        inbox_add(inbox, shard_of(hash), item);
     }
     return true;
 }
@@ -88,9 +87,10 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
 }
 
 /* A batch becomes one block. All blocks go to one shard, which keeps the rows in order. */
-static bool accept_appended(struct stage *stage, struct lane *lane, const struct batch *batch,
+static bool accept_appended(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                             struct error *error)
 {
+    const struct batch *batch = &delivery->batch;
     struct inbox *inbox = &stage->inboxes[lane->index];
     struct buffer *block = &lane->keys;
     struct buffer image = {0};
@@ -100,11 +100,10 @@ static bool accept_appended(struct stage *stage, struct lane *lane, const struct
         layout_write_image(stage->config.layout, batch->columns, batch->selected.rows[i], &image);
         buffer_put_sized(block, buffer_slice(&image));
     }
-    struct item *item = item_create(&inbox->arena, buffer_slice(block), 0, 0);
+    struct item *item =
+        inbox_add(inbox, buffer_slice(block), hash_in_shard(stage->config.space % SHARD_COUNT), 0);
     bool ok = (item && !image.failed && !block->failed) || FAIL_MEMORY(error);
     buffer_free(&image);
-    if (ok)
-        inbox_add(inbox, stage->config.space % SHARD_COUNT, item);
     return ok;
 }
 

@@ -5,6 +5,29 @@
 /* For fewer items, waking the other workers costs more than it saves. */
 #define PARALLEL_MIN_ITEMS ((size_t)2048)
 
+#define SLAB_BYTES (4 * KIB)
+
+struct item *inbox_add(struct inbox *inbox, struct slice key, uint64_t hash, size_t payload_size)
+{
+    struct tray *tray = &inbox->trays[shard_of(hash)];
+    size_t size = item_size(key, payload_size);
+    if (size > tray->slab_left) {
+        /* Slabs grow with the inbox, so that a few items take little. */
+        size_t slab_bytes = MAX(size, MIN(inbox->arena.used_bytes / SHARD_COUNT / 4, SLAB_BYTES));
+        if (!(tray->slab = arena_alloc(&inbox->arena, slab_bytes)))
+            return NULL;
+        tray->slab_left = slab_bytes;
+    }
+    struct item *item = item_init(tray->slab, key, (uint32_t)hash, payload_size);
+    tray->slab += size;
+    tray->slab_left -= size;
+    __builtin_prefetch(tray->slab + 64, 1);
+    __builtin_prefetch(tray->slab + 128, 1);
+    buffer_put_pointer(&tray->items, item);
+    inbox->count++;
+    return item;
+}
+
 void *stage_create(const struct stage_type *type, size_t size, const struct stage_config *config,
                    struct error *error)
 {
@@ -29,7 +52,7 @@ void stage_destroy(struct stage *stage)
     for (size_t lane = 0; lane < stage->config.lane_count; lane++) {
         struct inbox *inbox = &stage->inboxes[lane];
         for (size_t shard = 0; shard < SHARD_COUNT; shard++)
-            buffer_free(&inbox->by_shard[shard]);
+            buffer_free(&inbox->trays[shard].items);
         key_map_free(&inbox->map);
         arena_free(&inbox->arena);
     }
@@ -46,8 +69,10 @@ size_t stage_inbox_bytes(const struct stage *stage, size_t lane)
 void stage_discard(struct stage *stage, size_t lane)
 {
     struct inbox *inbox = &stage->inboxes[lane];
-    for (size_t shard = 0; inbox->count && shard < SHARD_COUNT; shard++)
-        buffer_clear(&inbox->by_shard[shard]);
+    for (size_t shard = 0; inbox->count && shard < SHARD_COUNT; shard++) {
+        buffer_clear(&inbox->trays[shard].items);
+        inbox->trays[shard].slab_left = 0;
+    }
     inbox->count = 0;
     key_map_clear(&inbox->map);
     arena_trim(&inbox->arena);
@@ -78,6 +103,7 @@ static bool link_equal_keys(struct lane *lane, struct error *error)
         const char *ahead = (const char *)items[MIN(i + 16, count - 1)];
         __builtin_prefetch(ahead);
         __builtin_prefetch(ahead + 64);
+        __builtin_prefetch(ahead + 128);
         struct item **first = key_map_slot(map, item_key(item), item->hash);
         if (*first) {
             item->next = (*first)->next;
@@ -120,7 +146,7 @@ static bool run_on_shard(void *context, size_t worker, size_t number, struct err
     struct lane *lane = &loop->lanes[worker];
     buffer_clear(&lane->items);
     for (size_t from = 0; from < stage->config.lane_count; from++) {
-        const struct buffer *items = &stage->inboxes[from].by_shard[number];
+        const struct buffer *items = &stage->inboxes[from].trays[number].items;
         TRY(buffer_check(items, error));
         buffer_put_slice(&lane->items, buffer_slice(items));
     }

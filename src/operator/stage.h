@@ -10,18 +10,23 @@
 /* A stage runs on this many keys at a time. Each can emit two rows. */
 #define STAGE_CHUNK_KEYS (BATCH_ROWS / 4)
 
+/* A shard's items lie together in slabs, because they are read together. */
+struct tray {
+    struct buffer items; /* pointers, in order of arrival */
+    char *slab;
+    size_t slab_left;
+};
+
 struct inbox {
     _Alignas(64) struct arena arena;
     struct key_map map; /* for a stage that combines rows as they come */
     size_t count;
-    struct buffer by_shard[SHARD_COUNT]; /* of item pointers, in order of arrival */
+    struct tray trays[SHARD_COUNT];
 };
 
-static inline void inbox_add(struct inbox *inbox, size_t shard, struct item *item)
-{
-    buffer_put_pointer(&inbox->by_shard[shard], item);
-    inbox->count++;
-}
+/* Adds an item for the shard that the hash leads to. NULL when memory runs out. */
+MUST_CHECK struct item *inbox_add(struct inbox *inbox, struct slice key, uint64_t hash,
+                                  size_t payload_size);
 
 /* Some of a shard's keys, all different and all loaded. The items of each key are linked by `next`,
  * in order of arrival. */
@@ -33,7 +38,7 @@ struct chunk {
 };
 
 struct stage_type {
-    bool (*accept)(struct stage *stage, struct lane *lane, const struct batch *batch,
+    bool (*accept)(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                    struct error *error);
     /* The lane's `work` arena is empty at each call. */
     bool (*run)(struct stage *stage, struct lane *lane, const struct chunk *chunk,

@@ -40,10 +40,13 @@ void terms_save(const struct term *terms, struct buffer *out)
     for (const struct term *term = terms; term; term = term->next) {
         if (term_is_empty(term))
             continue;
-        buffer_put_varint(out, (uint64_t)term->place + 1);
-        buffer_put_signed(out, term->count);
-        pack_wide((int128)term->low, out);
-        buffer_put_signed(out, term->high + ((int128)term->low < 0));
+        char *to = buffer_reserve(out, 3 * VARINT_MAX_BYTES + WIDE_MAX_BYTES);
+        if (!to)
+            return;
+        to = varint_write(varint_write(to, (uint64_t)term->place + 1), zigzag(term->count));
+        to = wide_write(to, (int128)term->low);
+        to = varint_write(to, zigzag(term->high + ((int128)term->low < 0)));
+        out->size = (size_t)(to - out->data);
     }
     buffer_put_byte(out, 0);
 }

@@ -68,6 +68,16 @@ struct transform *transform_create_generator(const struct relation *source, stru
     return transform;
 }
 
+struct transform *transform_create_guard(struct schema schema, struct error *error)
+{
+    struct transform *transform = calloc(1, sizeof *transform);
+    if (!transform)
+        return FAIL_MEMORY_NULL(error);
+    *transform =
+        (struct transform){.kind = PLAN_PROJECT, .schema = schema, .checks_not_null = true};
+    return transform;
+}
+
 void transform_destroy(struct transform *transform)
 {
     if (!transform)
@@ -124,13 +134,8 @@ static bool project(struct transform *transform, const struct batch *input, stru
     if (!results || !columns)
         return FAIL_MEMORY(error);
     TRY(evaluator_project(transform->evaluator, input, arena, results, faults, error));
-    for (size_t i = 0; i < transform->expression_count; i++) {
-        size_t target = transform->targets[i];
-        columns[target] = results[i];
-        if (transform->checks_not_null)
-            TRY(check_not_null(&transform->schema.columns[target], results[i], input->selected,
-                               arena, faults, error));
-    }
+    for (size_t i = 0; i < transform->expression_count; i++)
+        columns[transform->targets[i]] = results[i];
     transform->pending.columns = columns;
     return true;
 }
@@ -157,8 +162,13 @@ bool transform_start(struct transform *transform, const struct batch *input, str
     if (transform->kind == PLAN_FILTER)
         return evaluator_filter(transform->evaluator, input, arena, &transform->pending.selected,
                                 faults, error);
-    TRY(transform->kind == PLAN_PROJECT ? project(transform, input, arena, faults, error)
-                                        : find_arrays(transform, input, arena, faults, error));
+    if (transform->kind == PLAN_UNNEST)
+        TRY(find_arrays(transform, input, arena, faults, error));
+    else if (transform->evaluator)
+        TRY(project(transform, input, arena, faults, error));
+    for (size_t c = 0; transform->checks_not_null && c < transform->schema.count; c++)
+        TRY(check_not_null(&transform->schema.columns[c], transform->pending.columns[c],
+                           input->selected, arena, faults, error));
     return drop_failed(&transform->pending.selected, faults, arena, error);
 }
 

@@ -10,6 +10,8 @@ MUST_CHECK struct transform *transform_create(const struct plan *plan, struct er
 /* Computes a source's generated columns. */
 MUST_CHECK struct transform *transform_create_generator(const struct relation *source,
                                                         struct error *error);
+/* Passes rows on, and fails those with a NULL in a column that is NOT NULL. */
+MUST_CHECK struct transform *transform_create_guard(struct schema schema, struct error *error);
 void transform_destroy(struct transform *transform);
 
 /* Takes a batch, which must stay until its output is used up. Rows that fail are added to the

@@ -89,8 +89,10 @@ static bool reach(struct exchange *exchange, int64_t waited_ms, struct error *er
     if (exchange->connection >= 0)
         return send_request(exchange, error) && receive(exchange, error);
     enum look_kind kind = exchange->request == FRAME_STATUS ? LOOK_AT_PROGRESS : LOOK_AT_CHECKPOINT;
-    exchange->stopped = stopped_observer_open(exchange->directory, kind,
-                                              waited_ms > STATUS_RECOVERY_PATIENCE_MS, error);
+    exchange->stopped = stopped_observer_open(exchange->directory, kind, error);
+    if (!exchange->stopped && error->kind == ERROR_BUSY && kind == LOOK_AT_PROGRESS &&
+        waited_ms > STATUS_RECOVERY_PATIENCE_MS)
+        exchange->stopped = stopped_observer_open(exchange->directory, LOOK_AT_RECORD, error);
     return exchange->stopped != NULL;
 }
 

@@ -107,6 +107,19 @@ MUST_CHECK bool bind_order(struct planner *planner, const struct scope *scope,
 MUST_CHECK bool bind_limits(struct planner *planner, const PgQuery__SelectStmt *select,
                             struct query_plan *query);
 
-/* Fills in a source's schema, key and generated columns. */
+/* Fills in a table's schema, key and generated columns. */
 MUST_CHECK bool bind_table(struct planner *planner, const PgQuery__CreateStmt *statement,
                            struct relation *relation);
+/* Then, once it has its options, what only a stored table has. */
+MUST_CHECK bool bind_stored_table(struct planner *planner, const PgQuery__CreateStmt *statement,
+                                  struct relation *table);
+MUST_CHECK bool bind_insert(struct planner *planner, const PgQuery__InsertStmt *node, int location);
+
+/* The variables in options that may be secret are not recorded. */
+MUST_CHECK bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t count,
+                             bool may_be_secret, struct option_list *list);
+MUST_CHECK bool bind_set(struct planner *planner, const PgQuery__VariableSetStmt *node,
+                         int location, struct option_list *settings);
+
+/* Puts each relation after those that it reads, and finishes their plans. */
+MUST_CHECK bool settle_pipeline(struct planner *planner, struct pipeline_plan *pipeline);

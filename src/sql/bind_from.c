@@ -89,8 +89,10 @@ static bool bind_relation(struct from *from, const PgQuery__RangeVar *node)
     from->plan = relation->definition ? build_copy(planner, relation->definition, node->location)
                                       : build_scan(planner, relation);
     TRY(from->plan && check_scans(planner, from->plan, node->location));
-    struct scope_item item = {name, relation->schema,
-                              .source = relation->kind == RELATION_SOURCE ? relation : NULL};
+    struct scope_item item = {
+        name, relation->schema,
+        .source = relation->kind == RELATION_SOURCE || relation->kind == RELATION_TABLE ? relation
+                                                                                        : NULL};
     return add_item(from, item, node->alias, node->location);
 }
 

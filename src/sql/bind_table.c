@@ -70,7 +70,6 @@ static bool bind_column(struct table *table, const PgQuery__ColumnDef *node)
         {schema->count == PLAN_MAX_COLUMNS, "a table of more than 1600 columns", NULL},
         {node->coll_clause != NULL, "COLLATE on a column", NULL},
         {node->compression[0], "COMPRESSION", NULL},
-        {node->n_fdwoptions > 0, "OPTIONS on a column", NULL},
     };
     TRY(planner_refuse_any(planner, node->location, clauses, COUNT_OF(clauses)));
     if (schema_find_column(*schema, node->colname) != NO_COLUMN) {

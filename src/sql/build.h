@@ -58,6 +58,10 @@ MUST_CHECK bool plan_finish(struct planner *planner, struct plan *plan);
 /* Sets `lookup`, if the finished plan allows one. */
 MUST_CHECK bool plan_find_lookup(struct planner *planner, struct query_plan *query);
 
+/* By their enums, and ended by NULL. */
+extern const char *const merge_engine_names[], *const delete_rule_names[],
+                                                   *const column_aggregate_names[];
+
 const char *aggregate_name(enum aggregate_function function);
 
 /* Appends the relation's `meaning`. */

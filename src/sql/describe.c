@@ -298,10 +298,9 @@ static void put_plan(const struct printer *printer, const struct plan *plan, siz
 static void put_heading(const struct printer *printer, const struct relation *relation)
 {
     static const char *const kinds[] = {
-        [RELATION_SOURCE] = "source ",
-        [RELATION_MATERIALIZED_VIEW] = "materialized view ",
-        [RELATION_VIEW] = "view ",
-        [RELATION_REJECTS] = "table ",
+        [RELATION_SOURCE] = "source ", [RELATION_MATERIALIZED_VIEW] = "materialized view ",
+        [RELATION_VIEW] = "view ",     [RELATION_REJECTS] = "table ",
+        [RELATION_TABLE] = "table ",
     };
     put(printer, kinds[relation->kind]);
     sql_quote_name(relation->name, printer->out);
@@ -327,6 +326,61 @@ static void put_columns(const struct printer *printer, const struct relation *re
     }
 }
 
+static void put_merging(const struct printer *printer, const struct relation *table)
+{
+    const struct stored_table *stored = &table->stored;
+    start_line(printer, 1, "merge by ");
+    put(printer, merge_engine_names[stored->engine]);
+    if (stored->version_column != NO_COLUMN) {
+        put(printer, " on ");
+        put_name(printer, &table->schema.columns[stored->version_column]);
+    }
+    for (size_t c = 0; stored->engine == MERGE_AGGREGATION && c < table->schema.count; c++) {
+        if (relation_has_in_key(table, c))
+            continue;
+        start_line(printer, 2, column_aggregate_names[stored->rules[c].aggregate]);
+        put(printer, " of ");
+        put_name(printer, &table->schema.columns[c]);
+        put(printer, stored->rules[c].aggregate == COLUMN_LISTAGG ? " joined by " : "");
+        if (stored->rules[c].aggregate == COLUMN_LISTAGG)
+            put_constant(printer,
+                         &(struct expression){.type = type_of(TYPE_TEXT),
+                                              .constant.bytes = stored->rules[c].delimiter});
+    }
+}
+
+static void put_stored_table(const struct printer *printer, const struct relation *table)
+{
+    for (size_t i = 0; i < table->stored.partition_count; i++) {
+        if (i == 0)
+            start_line(printer, 1, "partition by ");
+        put_separator(printer, i);
+        put_name(printer, &table->schema.columns[table->stored.partition_columns[i]]);
+    }
+    if (table->key)
+        put_merging(printer, table);
+    if (!table->plan)
+        start_line(printer, 1, "no INSERT fills it");
+    for (size_t i = 0; table->plan && i < table->plan->input_count; i++) {
+        start_line(printer, 1, "insert ");
+        for (size_t c = 0, shown = 0; c < table->schema.count; c++) {
+            if (!table->stored.inserts[i].listed[c])
+                continue;
+            put_separator(printer, shown++);
+            put_name(printer, &table->schema.columns[c]);
+        }
+        put_plan(printer, table->plan->inputs[i], 2);
+    }
+}
+
+static void put_contents(const struct printer *printer, const struct relation *relation)
+{
+    if (relation->kind == RELATION_TABLE)
+        put_stored_table(printer, relation);
+    else if (relation->plan)
+        put_plan(printer, relation->plan, 1);
+}
+
 void describe_meaning(const struct relation *relation, struct buffer *out)
 {
     struct printer printer = {out, true};
@@ -336,8 +390,7 @@ void describe_meaning(const struct relation *relation, struct buffer *out)
         return;
     put_columns(&printer, relation);
     put_formulas(&printer, relation, NULL, 1);
-    if (relation->plan)
-        put_plan(&printer, relation->plan, 1);
+    put_contents(&printer, relation);
 }
 
 static void put_source(const struct printer *printer, const struct relation *source)
@@ -364,8 +417,7 @@ void plan_explain(const struct pipeline_plan *pipeline, struct buffer *out)
         put_columns(&printer, relation);
         if (relation->kind == RELATION_SOURCE)
             put_source(&printer, relation);
-        if (relation->plan)
-            put_plan(&printer, relation->plan, 1);
+        put_contents(&printer, relation);
         put(&printer, "\n");
     }
 }

@@ -117,8 +117,7 @@ static bool inherit_key(struct planner *planner, struct plan *plan, const size_t
 
 static bool relation_changes(const struct relation *relation)
 {
-    return relation->plan ? relation->plan->changing
-                          : relation->kind == RELATION_SOURCE && relation->key;
+    return relation->key || (relation->plan && relation->plan->changing);
 }
 
 static bool derive(struct planner *planner, struct plan *plan)

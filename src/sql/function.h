@@ -48,3 +48,4 @@ extern const struct function pattern_functions[];
 extern const struct function jsonb_functions[];
 extern const struct function time_functions[];
 extern const struct function formatting_functions[];
+extern const struct function bitmap_functions[];

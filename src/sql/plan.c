@@ -41,96 +41,6 @@ static struct statement_name name_statement(const struct sql_text *text, int loc
     return name;
 }
 
-static const char *integer_text(struct planner *planner, int32_t number)
-{
-    return planner_allocated(planner, arena_printf(planner->arena, "%d", number));
-}
-
-static const char *option_value(struct planner *planner, const PgQuery__Node *node, int location)
-{
-    if (!node)
-        return "true";
-    if (node->node_case == PG_QUERY__NODE__NODE_STRING)
-        return planner_expand(planner, node->string->sval, location, true);
-    if (node->node_case == PG_QUERY__NODE__NODE_INTEGER)
-        return integer_text(planner, node->integer->ival);
-    if (node->node_case == PG_QUERY__NODE__NODE_FLOAT)
-        return planner_copy(planner, node->float_->fval);
-    /* The grammar takes a bare word for the name of a type. */
-    if (node->node_case == PG_QUERY__NODE__NODE_TYPE_NAME && node->type_name->n_names == 1 &&
-        !node->type_name->n_typmods && !node->type_name->n_array_bounds)
-        return planner_copy(planner, node_string(node->type_name->names[0]));
-    planner_fail(planner, location, "this is not a valid value for an option");
-    return planner_hint(planner, "put it in 'single quotes'");
-}
-
-static struct option *find_option(struct option_list list, const char *name)
-{
-    for (size_t i = 0; i < list.count; i++) {
-        if (strcmp(list.options[i].name, name) == 0)
-            return &list.options[i];
-    }
-    return NULL;
-}
-
-/* A name that is there already gets the new value. */
-static bool put_option(struct planner *planner, struct option_list *list, const char *name,
-                       const char *value, int location)
-{
-    struct option option = {planner_copy(planner, name), value, planner_place(planner, location)};
-    TRY(option.name && option.value && option.place);
-    struct option *slot = find_option(*list, name);
-    if (!slot) {
-        TRY(PLANNER_EXTEND(planner, list->options, list->count, struct option));
-        slot = &list->options[list->count++];
-    }
-    *slot = option;
-    return true;
-}
-
-static bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t count,
-                         struct option_list *list)
-{
-    for (size_t i = 0; i < count; i++) {
-        const PgQuery__DefElem *node = nodes[i]->def_elem;
-        const char *name = node->defname;
-        if (node->defnamespace[0])
-            TRY(name = planner_allocated(
-                    planner, arena_printf(planner->arena, "%s.%s", node->defnamespace, name)));
-        if (find_option(*list, name)) {
-            planner_fail(planner, node->location, "option \"%s\" specified more than once", name);
-            return FAIL_HINT(planner->error, "remove one of them");
-        }
-        TRY(put_option(planner, list, name, option_value(planner, node->arg, node->location),
-                       node->location));
-    }
-    return true;
-}
-
-static const char *setting_value(struct planner *planner, const PgQuery__AConst *node)
-{
-    if (node->val_case == PG_QUERY__A__CONST__VAL_IVAL)
-        return integer_text(planner, node->ival->ival);
-    if (node->val_case == PG_QUERY__A__CONST__VAL_FVAL)
-        return planner_copy(planner, node->fval->fval);
-    if (node->val_case == PG_QUERY__A__CONST__VAL_SVAL)
-        return planner_expand(planner, node->sval->sval, node->location, true);
-    return planner_refuse(planner, node->location, "this kind of value in SET");
-}
-
-static bool plan_set(const struct statement *statement, const PgQuery__VariableSetStmt *node)
-{
-    struct planner *planner = statement->planner;
-    if (node->kind != PG_QUERY__VARIABLE_SET_KIND__VAR_SET_VALUE || node->is_local ||
-        node->n_args != 1 || node->args[0]->node_case != PG_QUERY__NODE__NODE_A_CONST) {
-        planner_refuse(planner, statement->location, "this form of SET or RESET");
-        return FAIL_HINT(planner->error, "write SET name = 'value'");
-    }
-    return put_option(planner, &statement->pipeline->settings, node->name,
-                      setting_value(planner, node->args[0]->a_const), statement->location);
-}
-
-/* It cannot be seen until it is added. */
 static struct relation *start_relation(const struct statement *statement, enum relation_kind kind,
                                        const PgQuery__RangeVar *name)
 {
@@ -154,14 +64,7 @@ static bool add_relation(const struct statement *statement, struct relation *rel
 {
     struct planner *planner = statement->planner;
     struct pipeline_plan *pipeline = statement->pipeline;
-    struct buffer meaning = {0};
-    describe_meaning(relation, &meaning);
-    if (buffer_check(&meaning, planner->error))
-        relation->meaning =
-            planner_allocated(planner, arena_copy(planner->arena, buffer_slice(&meaning)));
-    buffer_free(&meaning);
-    TRY(relation->meaning &&
-        PLANNER_EXTEND(planner, pipeline->relations, pipeline->relation_count, struct relation *));
+    TRY(PLANNER_EXTEND(planner, pipeline->relations, pipeline->relation_count, struct relation *));
     relation->index = pipeline->relation_count++;
     pipeline->relations[relation->index] = relation;
     return true;
@@ -181,12 +84,34 @@ static bool add_rejects(const struct statement *statement)
     return rejects->place && add_relation(statement, rejects);
 }
 
+static bool names_option(const PgQuery__CreateStmt *node, const char *name)
+{
+    for (size_t i = 0; i < node->n_options; i++) {
+        if (strcmp(node->options[i]->def_elem->defname, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool refuse_storage_clauses(struct planner *planner, const PgQuery__CreateStmt *node)
+{
+    if (node->partspec)
+        return PLANNER_REFUSE(planner, node->partspec->location, "PARTITION BY on a source");
+    for (size_t i = 0; i < node->n_table_elts; i++) {
+        const PgQuery__Node *element = node->table_elts[i];
+        if (element->node_case == PG_QUERY__NODE__NODE_COLUMN_DEF &&
+            element->column_def->n_fdwoptions)
+            return PLANNER_REFUSE(planner, element->column_def->location,
+                                  "OPTIONS on a source's column");
+    }
+    return true;
+}
+
 static bool plan_table(const struct statement *statement, const PgQuery__CreateStmt *node)
 {
     struct planner *planner = statement->planner;
     const struct unsupported clauses[] = {
         {node->partbound != NULL, "PARTITION OF", NULL},
-        {node->partspec != NULL, "PARTITION BY", NULL},
         {node->n_inh_relations > 0, "INHERITS", NULL},
         {node->of_typename != NULL, "a table OF a type", NULL},
         {node->oncommit != PG_QUERY__ON_COMMIT_ACTION__ONCOMMIT_NOOP, "ON COMMIT", NULL},
@@ -195,14 +120,14 @@ static bool plan_table(const struct statement *statement, const PgQuery__CreateS
     };
     TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
     struct relation *table = start_relation(statement, RELATION_SOURCE, node->relation);
-    TRY(table && bind_table(planner, node, table) &&
-        bind_options(planner, node->options, node->n_options, &table->options));
-    if (!find_option(table->options, "connector")) {
-        planner_fail(planner, statement->location,
-                     "table \"%s\" has no connector, and a table without one is not supported",
-                     table->name);
-        return FAIL_HINT(planner->error, "add WITH (connector = 'file', path = '...')");
+    TRY(table && bind_table(planner, node, table));
+    if (!names_option(node, "connector")) {
+        table->kind = RELATION_TABLE;
+        return bind_options(planner, node->options, node->n_options, false, &table->options) &&
+               bind_stored_table(planner, node, table) && add_relation(statement, table);
     }
+    TRY(bind_options(planner, node->options, node->n_options, true, &table->options) &&
+        refuse_storage_clauses(planner, node));
     TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
     for (size_t c = 0; c < table->schema.count; c++)
         table->needed[c] = table->key || table->schema.columns[c].not_null;
@@ -242,16 +167,6 @@ static bool plan_view(const struct statement *statement, const PgQuery__ViewStmt
     return add_relation(statement, view);
 }
 
-static void mark_needed(struct pipeline_plan *pipeline, const struct plan *plan)
-{
-    for (size_t i = 0; i < plan->input_count; i++)
-        mark_needed(pipeline, plan->inputs[i]);
-    if (plan->kind != PLAN_SCAN || plan->relation->kind != RELATION_SOURCE)
-        return;
-    for (size_t c = 0; c < plan->schema.count; c++)
-        pipeline->relations[plan->relation->index]->needed[c] |= plan->read[c];
-}
-
 static bool plan_materialized_view(const struct statement *statement,
                                    const PgQuery__CreateTableAsStmt *node)
 {
@@ -268,13 +183,9 @@ static bool plan_materialized_view(const struct statement *statement,
     };
     TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
     struct relation *view = start_relation(statement, RELATION_MATERIALIZED_VIEW, into->rel);
-    TRY(view && bind_options(planner, into->options, into->n_options, &view->options) &&
-        (view->plan = bind_view(statement, node->query, into->col_names, into->n_col_names)) &&
-        plan_finish(planner, view->plan));
+    TRY(view && bind_options(planner, into->options, into->n_options, true, &view->options) &&
+        (view->plan = bind_view(statement, node->query, into->col_names, into->n_col_names)));
     view->schema = view->plan->schema;
-    view->key = view->plan->key;
-    view->key_count = view->plan->key_count;
-    mark_needed(statement->pipeline, view->plan);
     return add_relation(statement, view);
 }
 
@@ -283,7 +194,10 @@ static bool plan_statement(const struct statement *statement, const PgQuery__Nod
     struct planner *planner = statement->planner;
     switch (node->node_case) {
     case PG_QUERY__NODE__NODE_VARIABLE_SET_STMT:
-        return plan_set(statement, node->variable_set_stmt);
+        return bind_set(planner, node->variable_set_stmt, statement->location,
+                        &statement->pipeline->settings);
+    case PG_QUERY__NODE__NODE_INSERT_STMT:
+        return bind_insert(planner, node->insert_stmt, statement->location);
     case PG_QUERY__NODE__NODE_CREATE_STMT:
         return plan_table(statement, node->create_stmt);
     case PG_QUERY__NODE__NODE_VIEW_STMT:
@@ -295,22 +209,9 @@ static bool plan_statement(const struct statement *statement, const PgQuery__Nod
                      node->node_case == PG_QUERY__NODE__NODE_SELECT_STMT
                          ? "a bare SELECT"
                          : name_statement(&planner->text, statement->location).text);
-        return FAIL_HINT(planner->error, "a pipeline is made of SET, CREATE TABLE, CREATE VIEW and "
-                                         "CREATE MATERIALIZED VIEW");
-    }
-}
-
-/* So far `needed` has the columns that are read. Turns that into what the connector must fill. */
-static void settle_generated(struct relation *source)
-{
-    for (size_t c = 0; c < source->schema.count; c++) {
-        if (!source->needed[c])
-            source->generated[c] = NULL;
-        source->needed[c] = false;
-    }
-    for (size_t c = 0; c < source->schema.count; c++) {
-        if (source->generated[c])
-            expression_mark_columns(source->generated[c], source->needed);
+        return FAIL_HINT(planner->error,
+                         "a pipeline is made of SET, CREATE TABLE, INSERT, CREATE VIEW and "
+                         "CREATE MATERIALIZED VIEW");
     }
 }
 
@@ -323,12 +224,8 @@ static bool plan_statements(struct planner *planner, struct pipeline_plan *pipel
         statement.location = sql_text_skip_blanks(&planner->text, tree->stmts[i]->stmt_location);
         TRY(plan_statement(&statement, tree->stmts[i]->stmt));
     }
-    for (size_t i = 0; i < pipeline->relation_count; i++) {
-        if (pipeline->relations[i]->generated)
-            settle_generated(pipeline->relations[i]);
-    }
     pipeline->variables = planner->read_variables;
-    return true;
+    return settle_pipeline(planner, pipeline);
 }
 
 struct pipeline_plan *plan_pipeline(const struct pipeline_text *text, struct error *error)

@@ -78,11 +78,61 @@ struct plan {
     };
 };
 
+enum merge_engine {
+    MERGE_LAST_ROW,
+    MERGE_FIRST_ROW,
+    MERGE_VERSIONED,
+    MERGE_AGGREGATION
+};
+
+enum delete_rule {
+    DELETE_ALLOW,
+    DELETE_IGNORE,
+    DELETE_ERROR
+};
+
+enum column_aggregate {
+    COLUMN_LAST_VALUE_IGNORE_NULLS,
+    COLUMN_LAST_VALUE,
+    COLUMN_FIRST_VALUE_IGNORE_NULLS,
+    COLUMN_FIRST_VALUE,
+    COLUMN_SUM,
+    COLUMN_PRODUCT,
+    COLUMN_MIN,
+    COLUMN_MAX,
+    COLUMN_LISTAGG,
+    COLUMN_BOOL_AND,
+    COLUMN_BOOL_OR,
+    COLUMN_RBM32,
+    COLUMN_RBM64,
+};
+
+struct merge_rule {
+    enum column_aggregate aggregate;
+    struct slice delimiter;
+};
+
+struct insert {
+    const bool *listed; /* by the table's column; its plan gives NULL for the others */
+    const char *place;
+};
+
+struct stored_table {
+    enum merge_engine engine;
+    enum delete_rule on_delete;
+    size_t version_column;    /* or NO_COLUMN */
+    struct merge_rule *rules; /* by column; they count only under MERGE_AGGREGATION */
+    size_t *partition_columns;
+    size_t partition_count;
+    struct insert *inserts; /* one for each input of the table's plan */
+};
+
 enum relation_kind {
     RELATION_SOURCE, /* stored too, if it has a key */
     RELATION_MATERIALIZED_VIEW,
     RELATION_VIEW, /* planned anew wherever it is used, and never scanned */
     RELATION_REJECTS,
+    RELATION_TABLE, /* a stored table */
 };
 
 struct relation {
@@ -91,9 +141,9 @@ struct relation {
     const char *name;
     const char *place; /* of its statement: "file:line:column" */
     struct schema schema;
-    struct option_list options; /* its WITH list, which the planner does not judge */
+    struct option_list options; /* its WITH list; the planner judges only what `stored` shows */
 
-    /* A source's PRIMARY KEY or a materialized view's plan->key, else NULL. */
+    /* A table's PRIMARY KEY or a materialized view's plan->key, else NULL. */
     size_t *key;
     size_t key_count;
 
@@ -105,7 +155,10 @@ struct relation {
     struct expression **generated;
     bool *is_generated; /* by column; NULL whenever `generated` is */
 
-    struct plan *plan;             /* of a materialized view */
+    struct stored_table stored;
+
+    /* Of a materialized view; or the union of a stored table's INSERTs, if it has any. */
+    struct plan *plan;
     const struct plan *definition; /* of a plain view: the planner copies it to each use */
 
     /* A canonical description of what its stored state means. Layout, comments, table aliases,
@@ -113,6 +166,8 @@ struct relation {
      * only between two pipelines that the same build planned. */
     const char *meaning;
 };
+
+bool relation_has_in_key(const struct relation *relation, size_t column);
 
 struct pipeline_plan {
     struct arena arena;

@@ -5,8 +5,17 @@
 #define MAX_FORMS 96
 
 const struct function *const scalar_function_tables[] = {
-    arithmetic_functions, math_functions,  text_functions, quoting_functions,    encoding_functions,
-    pattern_functions,    jsonb_functions, time_functions, formatting_functions, NULL,
+    arithmetic_functions,
+    math_functions,
+    text_functions,
+    quoting_functions,
+    encoding_functions,
+    pattern_functions,
+    jsonb_functions,
+    time_functions,
+    formatting_functions,
+    bitmap_functions,
+    NULL,
 };
 
 /* The forms that a call may still mean. */

@@ -8,17 +8,6 @@
 /* A map this small is kept however little of it was used. */
 #define SMALL_CAPACITY ((size_t)256)
 
-struct item *item_create(struct arena *arena, struct slice key, uint32_t hash, size_t payload_size)
-{
-    struct item *item = arena_alloc(arena, sizeof *item + round_up(key.size, 8) + payload_size);
-    if (!item || key.size > UINT32_MAX)
-        return NULL;
-    *item = (struct item){.hash = hash, .key_size = (uint32_t)key.size};
-    copy_bytes(item->key, key.data, key.size);
-    memset(item_payload(item), 0, payload_size);
-    return item;
-}
-
 bool key_map_reserve(struct key_map *map, size_t extra)
 {
     size_t capacity = MAX(map->capacity, MIN_CAPACITY);
@@ -47,7 +36,8 @@ struct item *key_map_ensure(struct key_map *map, struct arena *arena, struct sli
     uint32_t hash = (uint32_t)hash_bytes(key);
     struct item **slot = key_map_slot(map, key, hash);
     *added = !*slot;
-    if (*added && (*slot = item_create(arena, key, hash, payload_size)))
+    if (*added && (*slot = item_init(arena_alloc(arena, item_size(key, payload_size)), key, hash,
+                                     payload_size)))
         map->count++;
     return *slot;
 }

@@ -20,9 +20,23 @@ static inline void *item_payload(struct item *item)
     return item->key + round_up(item->key_size, 8);
 }
 
-/* The payload is zeroed. NULL when memory runs out. */
-MUST_CHECK struct item *item_create(struct arena *arena, struct slice key, uint32_t hash,
-                                    size_t payload_size);
+static inline size_t item_size(struct slice key, size_t payload_size)
+{
+    return sizeof(struct item) + round_up(key.size, 8) + round_up(payload_size, 8);
+}
+
+/* Makes an item with a zeroed payload in item_size bytes. NULL if there are none, or too many. */
+MUST_CHECK static inline struct item *item_init(void *memory, struct slice key, uint32_t hash,
+                                                size_t payload_size)
+{
+    struct item *item = memory;
+    if (!item || key.size > UINT32_MAX)
+        return NULL;
+    *item = (struct item){.hash = hash, .key_size = (uint32_t)key.size};
+    copy_bytes(item->key, key.data, key.size);
+    memset(item_payload(item), 0, payload_size);
+    return item;
+}
 
 struct key_map {
     struct item **slots;

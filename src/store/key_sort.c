@@ -3,8 +3,9 @@
 
 #include <stdlib.h>
 
-/* Fewer keys than this, or keys that agree for longer than that, are compared instead. */
+/* Fewer keys than this are sorted by insertion. */
 #define RADIX_MIN_KEYS ((size_t)48)
+/* Keys that agree in more words than this are compared whole. */
 #define RADIX_MAX_DEPTH ((size_t)8)
 
 struct digit {
@@ -44,12 +45,27 @@ static void distribute(const struct digit *from, struct digit *to, size_t count,
         to[starts[from[i].word >> shift & 0xff]++] = from[i];
 }
 
+static void insert_each(struct digit *digits, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        struct digit digit = digits[i];
+        size_t at = i;
+        for (; at > 0 && digits[at - 1].word > digit.word; at--)
+            digits[at] = digits[at - 1];
+        digits[at] = digit;
+    }
+}
+
 static void sort_by_word(struct digit *digits, struct digit *spare, size_t count, size_t depth)
 {
     uint64_t varying = 0;
     for (size_t i = 0; i < count; i++) {
         digits[i].word = word_at(digits[i].key, depth);
         varying |= digits[i].word ^ digits[0].word;
+    }
+    if (count < RADIX_MIN_KEYS) {
+        insert_each(digits, count);
+        return;
     }
     struct digit *from = digits;
     for (unsigned shift = 0; shift < 64; shift += 8) {
@@ -65,7 +81,7 @@ static void sort_by_word(struct digit *digits, struct digit *spare, size_t count
 
 static void sort_from(struct digit *digits, struct digit *spare, size_t count, size_t depth)
 {
-    if (count < RADIX_MIN_KEYS || depth > RADIX_MAX_DEPTH) {
+    if (depth > RADIX_MAX_DEPTH) {
         qsort(digits, count, sizeof *digits, compare_digits);
         return;
     }

@@ -6,16 +6,22 @@
  *
  * A segment ends where the next one starts; bytes after that are left from a failed write. A record
  * that does not check out is a torn tail, unless something proves that it had been synced: the
- * caller, a later segment, or a later record. Then it is damage. */
+ * caller, a later segment, or a later record. Then it is damage.
+ *
+ * The file "synced" is an envelope with a position (8 bytes). It is written after each sync, for
+ * readers in other processes, and is never synced itself. */
 #include "store/log.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "store/envelope.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 static const struct file_format segment_format = {"PAWL-LOG", 1};
+static const struct file_format notice_format = {"PAWL-SYN", 1};
 
 #define SEGMENT_HEADER_BYTES (ENVELOPE_OVERHEAD_BYTES + 8)
 #define SEARCH_BYTES MIB
@@ -193,27 +199,72 @@ bool log_reader_next(struct log_reader *reader, struct error *error)
     return true;
 }
 
+bool log_find_start(const char *folder, uint64_t *start, struct error *error)
+{
+    struct buffer starts = {0};
+    bool ok = list_segments(folder, &starts, error);
+    *start = starts.size ? load_u64(starts.data) : 0;
+    buffer_free(&starts);
+    return ok;
+}
+
+bool log_find_synced(const char *folder, uint64_t *synced, struct error *error)
+{
+    struct path path = path_of("%s/synced", folder);
+    struct buffer notice = {0};
+    bool ok = file_read_all(path.text, KIB, &notice, error);
+    struct reader file = reader_of(buffer_slice(&notice));
+    struct reader body;
+    /* A notice that is torn, or just being written, tells nothing. */
+    uint64_t announced =
+        ok && envelope_open(&notice_format, path.text, &file, &body, error) ? reader_u64(&body) : 0;
+    *synced = MAX(*synced, announced);
+    buffer_free(&notice);
+    return ok || error->system_code == ENOENT;
+}
+
 /* Writing */
 
-bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
-                     size_t segment_bytes, struct error *error)
+static bool announce(struct log_writer *writer, struct error *error)
 {
-    *writer = (struct log_writer){
-        .folder = strdup(folder), .segment_bytes = segment_bytes, .end = end, .synced = end};
+    if (!file_is_open(&writer->notice)) {
+        struct path path = path_of("%s/synced", writer->folder);
+        TRY(file_open(&writer->notice, path.text, FILE_ENSURE, error));
+    }
+    struct buffer notice = {0};
+    envelope_begin(&notice_format, &notice);
+    buffer_put_u64(&notice, writer->synced);
+    bool ok = envelope_seal(&notice, error) &&
+              file_write_at(&writer->notice, 0, buffer_slice(&notice), error);
+    writer->announced = ok ? writer->synced : writer->announced;
+    buffer_free(&notice);
+    return ok;
+}
+
+static bool reopen_segment(struct log_writer *writer, const char *path, struct error *error)
+{
+    uint64_t size = SEGMENT_HEADER_BYTES + writer->end - writer->segment_start;
+    struct file_info info;
+    TRY(file_open(&writer->file, path, FILE_WRITE, error) &&
+        file_describe(&writer->file, &info, error));
+    writer->segment_started_us = info.modified_ns / 1000;
+    return (info.size == size || file_truncate(&writer->file, size, error)) &&
+           file_sync(&writer->file, error) && folder_sync(writer->folder, error) &&
+           announce(writer, error);
+}
+
+bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
+                     struct segment_limits limits, struct error *error)
+{
+    *writer =
+        (struct log_writer){.folder = strdup(folder), .limits = limits, .end = end, .synced = end};
     struct buffer starts = {0};
     bool ok = (writer->folder || FAIL_MEMORY(error)) && list_segments(folder, &starts, error);
-    for (size_t i = BUFFER_COUNT(&starts, uint64_t); ok && i-- > 0;) {
-        writer->segment_start = BUFFER_ITEMS(&starts, uint64_t)[i];
+    if (ok && starts.size) {
+        writer->segment_start = load_u64(starts.data + starts.size - sizeof(uint64_t));
+        assert(writer->segment_start <= end);
         struct path path = segment_path(folder, writer->segment_start);
-        if (writer->segment_start > end) {
-            ok = path_remove(path.text, error) && folder_sync(folder, error);
-            continue;
-        }
-        ok = file_open(&writer->file, path.text, FILE_WRITE, error) &&
-             file_truncate(&writer->file, SEGMENT_HEADER_BYTES + end - writer->segment_start,
-                           error) &&
-             file_sync(&writer->file, error) && folder_sync(folder, error);
-        break;
+        ok = reopen_segment(writer, path.text, error);
     }
     buffer_free(&starts);
     return ok;
@@ -222,6 +273,7 @@ bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end
 void log_writer_close(struct log_writer *writer)
 {
     file_close(&writer->file);
+    file_close(&writer->notice);
     free(writer->folder);
     writer->folder = NULL;
 }
@@ -234,6 +286,7 @@ static bool start_segment(struct log_writer *writer, struct error *error)
     buffer_put_u64(&header, writer->end);
     file_close(&writer->file);
     writer->segment_start = writer->end;
+    writer->segment_started_us = clock_wall_us();
     bool ok = envelope_seal(&header, error) && folder_ensure(writer->folder, error) &&
               file_replace(path.text, buffer_slice(&header), error) &&
               file_open(&writer->file, path.text, FILE_WRITE, error);
@@ -250,7 +303,8 @@ static bool forget_unsynced(struct log_writer *writer)
 
 bool log_append(struct log_writer *writer, struct buffer *record, struct error *error)
 {
-    bool is_full = writer->end - writer->segment_start >= writer->segment_bytes;
+    bool is_full = writer->end - writer->segment_start >= writer->limits.bytes ||
+                   (clock_wall_us() - writer->segment_started_us) / 1000 >= writer->limits.age_ms;
     if (!file_is_open(&writer->file) || (is_full && writer->end == writer->synced))
         TRY(start_segment(writer, error));
     struct record_header header = {0, writer->end, writer->synced, record->size - sizeof header};
@@ -270,7 +324,7 @@ bool log_sync(struct log_writer *writer, struct error *error)
     if (writer->synced < writer->end && !file_sync(&writer->file, error))
         return forget_unsynced(writer);
     writer->synced = writer->end;
-    return true;
+    return writer->announced == writer->synced || announce(writer, error);
 }
 
 bool log_trim(const char *folder, struct log_retention retention, struct error *error)

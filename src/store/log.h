@@ -27,18 +27,30 @@ MUST_CHECK bool log_reader_open(struct log_reader *reader, const char *folder, u
 MUST_CHECK bool log_reader_next(struct log_reader *reader, struct error *error);
 void log_reader_close(struct log_reader *reader);
 
+/* The position of the oldest record there is. */
+MUST_CHECK bool log_find_start(const char *folder, uint64_t *start, struct error *error);
+/* Raises *synced to what the writer has announced, which can lag after a power cut. */
+MUST_CHECK bool log_find_synced(const char *folder, uint64_t *synced, struct error *error);
+
+/* A new segment starts once either is reached. */
+struct segment_limits {
+    size_t bytes;
+    int64_t age_ms;
+};
+
 /* One thread at a time. */
 struct log_writer {
     char *folder;
-    size_t segment_bytes;
-    struct file file;
+    struct segment_limits limits;
+    struct file file, notice;
     uint64_t segment_start;
-    uint64_t end, synced;
+    int64_t segment_started_us;
+    uint64_t end, synced, announced;
 };
 
 /* Cuts off whatever follows `end`, and makes what is before it durable. */
 MUST_CHECK bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
-                                size_t segment_bytes, struct error *error);
+                                struct segment_limits limits, struct error *error);
 void log_writer_close(struct log_writer *writer);
 
 /* Fills in the record's header and writes it. After any failure, all that was appended since the

@@ -1,6 +1,7 @@
 #include "store/publisher.h"
 
 #include "base/clock.h"
+#include "base/failpoint.h"
 #include "base/thread.h"
 
 #include <stdlib.h>
@@ -83,7 +84,7 @@ static void publish_once(struct publisher *publisher)
     monitor_leave(&publisher->monitor);
 
     struct error error;
-    bool ok = write_all(&publisher->writing, &error);
+    bool ok = failpoint("publish", &error) && write_all(&publisher->writing, &error);
     size_t bytes = ok ? queue_clear(&publisher->writing) : 0;
 
     monitor_enter(&publisher->monitor);

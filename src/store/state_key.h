@@ -12,6 +12,11 @@ static inline size_t shard_of(uint64_t key_hash)
     return key_hash >> 56;
 }
 
+static inline uint64_t hash_in_shard(size_t shard)
+{
+    return (uint64_t)shard << 56;
+}
+
 /* Space 0 is the store's own. A number is never used for a second space. */
 #define FIRST_SPACE 1
 

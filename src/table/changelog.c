@@ -1,8 +1,8 @@
 /* A record is its changes, then its directory, then the directory's size (4 bytes).
  *
  * change      flags (1 byte), the key, the image before if any, the image after if any; all sized
- * directory   for each partition that the changes touch: its name (sized), its bucket count, and
- *             each bucket's end offset before this record
+ * directory   for each partition that the changes touch: its name (sized), when it was born, its
+ * bucket count, and each bucket's end offset before this record
  *
  * A change does not name its bucket: a reader routes the key as the writer did. */
 #include "table/changelog.h"
@@ -59,37 +59,85 @@ static inline void read_change(struct reader *changes, struct change *change)
     change->is_undo = flags & IS_UNDO;
 }
 
-bool changelog_seal(struct buffer *record, const struct layout *layout,
-                    struct table_progress *progress, struct error *error)
+/* Leaves the partition NULL, and gives its name, if the progress has none by that. */
+static bool locate(struct locator *locator, const struct change *change, struct slice *name,
+                   struct error *error)
 {
-    struct partition *partition = &progress->partitions[0];
-    size_t changes_end = record->size;
-    buffer_put_sized(record, slice_of(partition->name));
-    buffer_put_varint(record, partition->bucket_count);
-    for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
-        buffer_put_varint(record, partition->end_offsets[bucket]);
-    uint32_t directory_size = (uint32_t)(record->size - changes_end);
-    buffer_append(record, &directory_size, sizeof directory_size);
-    TRY(buffer_check(record, error));
-
-    struct reader changes = {record->data + LOG_HEADER_BYTES, record->data + changes_end, false};
-    while (reader_left(&changes)) {
-        struct change change;
-        read_change(&changes, &change);
-        partition->end_offsets[partition_bucket_of(partition, change.key)] +=
-            change_length(layout, &change);
-    }
-    progress->log_end += record->size;
+    bool is_same = true;
+    *name = slice_of("");
+    if (locator->router.layout->partition_count)
+        TRY(router_name(&locator->router, change->key,
+                        change->after.data ? change->after : change->before, name, &is_same,
+                        error));
+    if (!is_same || !locator->partition)
+        locator->partition = progress_find(locator->progress, *name);
     return true;
 }
 
-bool changelog_open(struct changelog_reader *reader, const char *folder,
-                    const struct layout *layout, struct table_progress *progress, bool from_start,
-                    uint64_t durable, struct error *error)
+static void list_partition(struct partition *partition, uint64_t position, struct buffer *directory)
 {
-    *reader = (struct changelog_reader){.layout = layout, .progress = progress};
-    uint64_t from = from_start ? UINT64_MAX : progress->log_end;
-    TRY(log_reader_open(&reader->log, folder, from, durable, error));
+    partition->listed_until = position + 1;
+    buffer_put_sized(directory, slice_of(partition->name));
+    buffer_put_varint(directory, partition->born_at);
+    buffer_put_varint(directory, partition->bucket_count);
+    for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
+        buffer_put_varint(directory, partition->end_offsets[bucket]);
+}
+
+static bool add_partition(struct locator *locator, struct slice name, size_t buckets,
+                          struct error *error)
+{
+    struct table_progress *progress = locator->progress;
+    if (progress->partition_count >= TABLE_MAX_PARTITIONS) {
+        error_set(error, ERROR_DATA,
+                  "partition \"%s\" would be one more than the %zu that a table can have",
+                  excerpt_of(name).text, TABLE_MAX_PARTITIONS);
+        return FAIL_HINT(error, "set partition_retention, or partition by something coarser");
+    }
+    locator->partition = progress_add(progress, name, progress->log_end, buckets, error);
+    return locator->partition != NULL;
+}
+
+static bool assign_offsets(struct reader changes, struct locator *locator, size_t new_buckets,
+                           struct buffer *directory, struct error *error)
+{
+    uint64_t position = locator->progress->log_end;
+    while (reader_left(&changes)) {
+        struct change change;
+        struct slice name;
+        read_change(&changes, &change);
+        TRY(locate(locator, &change, &name, error) &&
+            (locator->partition || add_partition(locator, name, new_buckets, error)));
+        struct partition *partition = locator->partition;
+        if (partition->listed_until <= position)
+            list_partition(partition, position, directory);
+        partition->end_offsets[partition_bucket_of(partition, change.key)] +=
+            change_length(locator->router.layout, &change);
+    }
+    return buffer_check(directory, error);
+}
+
+bool changelog_seal(struct buffer *record, const struct layout *layout, size_t new_buckets,
+                    struct table_progress *progress, struct error *error)
+{
+    struct locator locator = {.router.layout = layout, .progress = progress};
+    struct buffer directory = {0};
+    struct reader changes = {record->data + LOG_HEADER_BYTES, record->data + record->size, false};
+    bool ok = assign_offsets(changes, &locator, new_buckets, &directory, error);
+    buffer_put_slice(record, buffer_slice(&directory));
+    buffer_append(record, &(uint32_t){(uint32_t)directory.size}, sizeof(uint32_t));
+    progress->log_end += record->size;
+    buffer_free(&directory);
+    router_free(&locator.router);
+    return ok && buffer_check(record, error);
+}
+
+bool changelog_open(struct changelog_reader *reader, struct changelog_place place,
+                    struct table_progress *progress, struct error *error)
+{
+    *reader = (struct changelog_reader){
+        .limit = place.limit, .locator = {.router.layout = place.layout, .progress = progress}};
+    TRY(log_reader_open(&reader->log, place.folder, progress->log_end, place.durable, error));
     progress->log_end = reader->log.position;
     return true;
 }
@@ -97,6 +145,7 @@ bool changelog_open(struct changelog_reader *reader, const char *folder,
 void changelog_close(struct changelog_reader *reader)
 {
     log_reader_close(&reader->log);
+    router_free(&reader->locator.router);
 }
 
 static bool fail_record(const struct changelog_reader *reader, const char *fault,
@@ -108,12 +157,15 @@ static bool fail_record(const struct changelog_reader *reader, const char *fault
 static bool read_directory(struct changelog_reader *reader, struct reader directory,
                            struct error *error)
 {
+    struct table_progress *progress = reader->locator.progress;
+    reader->locator.partition = NULL;
     while (reader_left(&directory)) {
         struct slice name = reader_sized(&directory);
+        uint64_t born_at = reader_varint(&directory);
         size_t bucket_count = reader_count(&directory);
-        bool is_known = progress_find(reader->progress, name);
-        struct partition *partition = progress_ensure(reader->progress, name, bucket_count, error);
-        TRY(partition);
+        struct partition *partition = progress_find(progress, name);
+        bool is_known = partition && partition->born_at == born_at;
+        TRY(is_known || (partition = progress_add(progress, name, born_at, bucket_count, error)));
         bool follows_on = partition->bucket_count == bucket_count;
         for (size_t bucket = 0; follows_on && bucket < bucket_count; bucket++) {
             uint64_t offset = reader_varint(&directory);
@@ -128,8 +180,9 @@ static bool read_directory(struct changelog_reader *reader, struct reader direct
 
 static bool read_record(struct changelog_reader *reader, struct error *error)
 {
-    TRY(log_reader_next(&reader->log, error));
-    reader->at_end = reader->log.at_end;
+    reader->record_position = reader->log.position;
+    TRY(reader->record_position >= reader->limit || log_reader_next(&reader->log, error));
+    reader->at_end = reader->log.position == reader->record_position;
     if (reader->at_end)
         return true;
     struct slice record = reader->log.record;
@@ -138,7 +191,7 @@ static bool read_record(struct changelog_reader *reader, struct error *error)
         return fail_record(reader, "cannot be decoded", error);
     const char *directory = end - 4 - load_u32(end - 4);
     reader->changes = (struct reader){record.data, directory, false};
-    reader->progress->log_end = reader->log.position;
+    reader->locator.progress->log_end = reader->log.position;
     return read_directory(reader, (struct reader){directory, end - 4, false}, error);
 }
 
@@ -149,22 +202,24 @@ bool changelog_next(struct changelog_reader *reader, struct error *error)
         if (reader->at_end)
             return true;
     }
+    struct slice name;
     read_change(&reader->changes, &reader->change);
-    struct partition *partition = progress_find(reader->progress, slice_of(""));
+    TRY(reader->changes.failed || locate(&reader->locator, &reader->change, &name, error));
+    struct partition *partition = reader->locator.partition;
     if (reader->changes.failed || !partition)
         return fail_record(reader, "cannot be decoded", error);
-    reader->partition = partition;
     reader->bucket = partition_bucket_of(partition, reader->change.key);
     reader->offset = partition->end_offsets[reader->bucket];
-    partition->end_offsets[reader->bucket] += change_length(reader->layout, &reader->change);
+    partition->end_offsets[reader->bucket] +=
+        change_length(reader->locator.router.layout, &reader->change);
     return true;
 }
 
-bool changelog_catch_up(const char *folder, const struct layout *layout,
-                        struct table_progress *progress, struct error *error)
+bool changelog_catch_up(struct changelog_place place, struct table_progress *progress,
+                        struct error *error)
 {
     struct changelog_reader reader;
-    bool ok = changelog_open(&reader, folder, layout, progress, false, progress->log_end, error);
+    bool ok = changelog_open(&reader, place, progress, error);
     while (ok && !reader.at_end)
         ok = changelog_next(&reader, error);
     changelog_close(&reader);

@@ -59,6 +59,18 @@ bool layout_of_plan(const struct plan *plan, struct arena *arena, struct layout 
     return allocate(layout, arena, error);
 }
 
+static bool layout_of_table(const struct relation *table, struct arena *arena,
+                            struct layout *layout, struct error *error)
+{
+    layout->partition_columns = table->stored.partition_columns;
+    layout->partition_count = table->stored.partition_count;
+    for (size_t column = 0; column < table->schema.count; column++)
+        layout->mark_count += table->stored.rules[column].aggregate == COLUMN_FIRST_VALUE;
+    if (!table->key)
+        layout->shape = table->plan && table->plan->changing ? TABLE_BAG : TABLE_APPEND;
+    return key_by_columns(layout, table->key, table->key_count, arena, error);
+}
+
 bool layout_of_relation(const struct relation *relation, struct arena *arena, struct layout *layout,
                         struct error *error)
 {
@@ -66,6 +78,8 @@ bool layout_of_relation(const struct relation *relation, struct arena *arena, st
     if (relation->kind == RELATION_MATERIALIZED_VIEW)
         return layout_of_plan(relation->plan, arena, layout, error);
     *layout = (struct layout){.shape = TABLE_KEYED, .schema = relation->schema};
+    if (relation->kind == RELATION_TABLE)
+        return layout_of_table(relation, arena, layout, error);
     if (relation->kind == RELATION_SOURCE)
         return key_by_columns(layout, relation->key, relation->key_count, arena, error);
 
@@ -98,9 +112,8 @@ void layout_write_number(uint64_t number, struct buffer *out)
     key_append(type_of(TYPE_BIGINT), &(struct value){.integer = (int64_t)number}, out);
 }
 
-bool layout_read_row(const struct layout *layout, struct slice key, struct slice image,
-                     struct arena *arena, struct value *const *columns, size_t row,
-                     struct error *error)
+bool layout_read_key(const struct layout *layout, struct slice key, struct arena *arena,
+                     struct value *const *columns, size_t row, struct error *error)
 {
     struct reader parts = reader_of(key);
     for (const struct key_part *part = layout->key; part < layout->key + layout->key_count;
@@ -109,12 +122,21 @@ bool layout_read_row(const struct layout *layout, struct slice key, struct slice
         key_read(part->type, &parts, arena,
                  part->column == NO_COLUMN ? &unused : &columns[part->column][row]);
     }
+    return !parts.failed || fail_undecodable(error);
+}
+
+bool layout_read_row(const struct layout *layout, struct slice key, struct slice image,
+                     struct arena *arena, struct value *const *columns, size_t row,
+                     struct error *error)
+{
+    TRY(layout_read_key(layout, key, arena, columns, row, error));
     struct reader packed = reader_of(layout->shape == TABLE_BAG ? key : image);
     for (size_t column = 0; column < layout->schema.count; column++) {
         if (!layout->read_from_key[column])
             value_unpack(layout->schema.columns[column].type.id, &packed, &columns[column][row]);
     }
-    return (!parts.failed && reader_finished(&packed)) || fail_undecodable(error);
+    return (!packed.failed && reader_left(&packed) <= layout->mark_count) ||
+           fail_undecodable(error);
 }
 
 bool stored_row_read(struct slice value, struct stored_row *row, struct error *error)

@@ -25,6 +25,11 @@ struct layout {
     struct key_part *key;
     size_t key_count;
     bool *read_from_key; /* by column */
+    /* A stored image ends with this many bytes that are the merge engine's. They are in the image,
+     * and not in the key's state, so that undo restores them. */
+    size_t mark_count;
+    const size_t *partition_columns;
+    size_t partition_count;
 };
 
 bool relation_is_stored(const struct relation *relation);
@@ -43,6 +48,9 @@ void layout_write_image(const struct layout *layout, struct value *const *column
 /* The key of an appended row. */
 void layout_write_number(uint64_t number, struct buffer *out);
 
+/* Sets the columns that the key spells out. */
+MUST_CHECK bool layout_read_key(const struct layout *layout, struct slice key, struct arena *arena,
+                                struct value *const *columns, size_t row, struct error *error);
 /* Sets one row of the columns. Its values point into the key, the image and the arena. */
 MUST_CHECK bool layout_read_row(const struct layout *layout, struct slice key, struct slice image,
                                 struct arena *arena, struct value *const *columns, size_t row,

@@ -6,10 +6,8 @@
 
 void progress_free(struct table_progress *progress)
 {
-    for (size_t i = 0; i < progress->partition_count; i++) {
-        free(progress->partitions[i].name);
-        free(progress->partitions[i].end_offsets);
-    }
+    for (size_t i = 0; i < progress->partition_count; i++)
+        free(progress->partitions[i]);
     free(progress->partitions);
     *progress = (struct table_progress){0};
 }
@@ -19,6 +17,7 @@ bool progress_copy(const struct table_progress *from, struct table_progress *to,
 {
     struct buffer saved = {0};
     progress_save(from, &saved);
+    progress_free(to);
     struct reader reader = reader_of(buffer_slice(&saved));
     bool ok = buffer_check(&saved, error) && progress_load(&reader, to, error);
     buffer_free(&saved);
@@ -31,8 +30,9 @@ void progress_save(const struct table_progress *progress, struct buffer *out)
     buffer_put_varint(out, progress->appended_rows);
     buffer_put_varint(out, progress->partition_count);
     for (size_t i = 0; i < progress->partition_count; i++) {
-        const struct partition *partition = &progress->partitions[i];
+        const struct partition *partition = progress->partitions[i];
         buffer_put_sized(out, slice_of(partition->name));
+        buffer_put_varint(out, partition->born_at);
         buffer_put_varint(out, partition->bucket_count);
         for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
             buffer_put_varint(out, partition->end_offsets[bucket]);
@@ -45,8 +45,9 @@ bool progress_load(struct reader *reader, struct table_progress *progress, struc
     progress->appended_rows = reader_varint(reader);
     for (size_t left = reader_count(reader); left > 0; left--) {
         struct slice name = reader_sized(reader);
+        uint64_t born_at = reader_varint(reader);
         size_t bucket_count = reader_count(reader);
-        struct partition *partition = progress_ensure(progress, name, bucket_count, error);
+        struct partition *partition = progress_add(progress, name, born_at, bucket_count, error);
         TRY(partition);
         for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
             partition->end_offsets[bucket] = reader_varint(reader);
@@ -60,7 +61,7 @@ static size_t place_of(const struct table_progress *progress, struct slice name)
     size_t low = 0;
     for (size_t high = progress->partition_count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (slice_compare(slice_of(progress->partitions[middle].name), name) < 0)
+        if (slice_compare(slice_of(progress->partitions[middle]->name), name) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -72,37 +73,46 @@ struct partition *progress_find(const struct table_progress *progress, struct sl
 {
     size_t place = place_of(progress, name);
     return place < progress->partition_count &&
-                   slice_equal(slice_of(progress->partitions[place].name), name)
-               ? &progress->partitions[place]
+                   slice_equal(slice_of(progress->partitions[place]->name), name)
+               ? progress->partitions[place]
                : NULL;
 }
 
-struct partition *progress_ensure(struct table_progress *progress, struct slice name,
-                                  size_t bucket_count, struct error *error)
+void progress_remove(struct table_progress *progress, struct slice name)
 {
-    struct partition *found = progress_find(progress, name);
-    if (found)
-        return found;
+    struct partition *partition = progress_find(progress, name);
+    if (!partition)
+        return;
+    size_t place = place_of(progress, name);
+    memmove(progress->partitions + place, progress->partitions + place + 1,
+            (--progress->partition_count - place) * sizeof(struct partition *));
+    free(partition);
+}
+
+struct partition *progress_add(struct table_progress *progress, struct slice name, uint64_t born_at,
+                               size_t bucket_count, struct error *error)
+{
     if (bucket_count == 0 || bucket_count > TABLE_MAX_BUCKETS) {
         fail_undecodable(error);
         return NULL;
     }
-    struct partition *all =
-        realloc(progress->partitions, (progress->partition_count + 1) * sizeof *all);
+    progress_remove(progress, name);
+    struct partition **all =
+        realloc(progress->partitions, (progress->partition_count + 1) * sizeof(struct partition *));
     if (!all)
         return FAIL_MEMORY_NULL(error);
     progress->partitions = all;
-    struct partition made = {strndup(name.data, name.size), bucket_count,
-                             calloc(bucket_count, sizeof(uint64_t))};
-    if (!made.name || !made.end_offsets) {
-        free(made.name);
-        free(made.end_offsets);
+    struct partition *made =
+        calloc(1, sizeof *made + bucket_count * sizeof(uint64_t) + name.size + 1);
+    if (!made)
         return FAIL_MEMORY_NULL(error);
-    }
+    *made =
+        (struct partition){(char *)(made->end_offsets + bucket_count), born_at, bucket_count, 0};
+    copy_bytes(made->name, name.data, name.size);
     size_t place = place_of(progress, name);
-    memmove(all + place + 1, all + place, (progress->partition_count++ - place) * sizeof *all);
-    all[place] = made;
-    return &all[place];
+    memmove(all + place + 1, all + place,
+            (progress->partition_count++ - place) * sizeof(struct partition *));
+    return all[place] = made;
 }
 
 size_t partition_bucket_of(const struct partition *partition, struct slice key)

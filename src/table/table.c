@@ -1,11 +1,61 @@
 #include "table/table.h"
 
+#include "base/failpoint.h"
 #include "table/undo.h"
 
 #include <stdlib.h>
 
-#define SEGMENT_MIN_BYTES (16 * KIB)
+#define SEGMENT_MIN_BYTES KIB
 #define SEGMENT_MAX_BYTES (64 * MIB)
+
+/* Undo is published in slices that double between these sizes. */
+#define UNDO_SLICE_MIN_BYTES (16 * KIB)
+#define UNDO_SLICE_MAX_BYTES (4 * MIB)
+
+static bool open_log(struct table *table, const char *folder, struct error *error)
+{
+    struct table_progress *progress = table->progress;
+    struct changelog_place place = {folder, table->layout, progress->log_end, UINT64_MAX};
+    TRY(changelog_catch_up(place, progress, error));
+    if (!table->layout->partition_count && !progress->partition_count)
+        TRY(progress_add(progress, slice_of(""), 0, table->options.buckets, error));
+
+    /* Retention takes whole segments, so each should be a small part of what is kept. */
+    struct segment_limits limits = {
+        .bytes = MAX(MIN(table->options.retention_bytes / 4, SEGMENT_MAX_BYTES), SEGMENT_MIN_BYTES),
+        .age_ms = table->options.retention_ms < 0 ? INT64_MAX : table->options.retention_ms / 4,
+    };
+    return log_writer_open(&table->log, folder, progress->log_end, limits, error);
+}
+
+static bool publish_undo(struct table *table, struct error *error)
+{
+    if (!table->lanes->record.size)
+        return buffer_check(&table->lanes->record, error);
+    TRY(table_flush(table, error));
+    publisher_release(table->publisher);
+    return publisher_wait(table->publisher, publisher_ticket(table->publisher), INT64_MAX, error) &&
+           failpoint("undo_published", error);
+}
+
+/* The store has only checkpointed rows, so it is just the changelog that must go back. */
+static bool undo_to(struct table *table, const struct table_progress *baseline, size_t memory_bytes,
+                    uint64_t *undone_keys, struct error *error)
+{
+    struct undo undo;
+    undo_open(&undo, table_place(table), baseline, memory_bytes);
+    bool ok = true;
+    for (size_t slice_bytes = UNDO_SLICE_MIN_BYTES;
+         ok && (ok = undo_next(&undo, error)) && !undo.at_end; ++*undone_keys) {
+        table_log(table, 0, &undo.change);
+        if (table->lanes->record.size >= slice_bytes) {
+            ok = publish_undo(table, error);
+            slice_bytes = MIN(2 * slice_bytes, UNDO_SLICE_MAX_BYTES);
+        }
+    }
+    undo_close(&undo);
+    return ok && publish_undo(table, error);
+}
 
 bool table_open(const struct table_config *config, size_t memory_bytes, struct table **table,
                 uint64_t *undone_keys, struct error *error)
@@ -21,15 +71,10 @@ bool table_open(const struct table_config *config, size_t memory_bytes, struct t
     made->publisher = config->publisher;
     made->lane_count = config->lane_count;
 
-    size_t segment_bytes =
-        MAX(MIN(config->options.retention_bytes / 4, SEGMENT_MAX_BYTES), SEGMENT_MIN_BYTES);
     struct table_progress baseline = {0};
     bool ok = progress_copy(made->progress, &baseline, error) &&
-              changelog_catch_up(config->folder, made->layout, made->progress, error) &&
-              progress_ensure(made->progress, slice_of(""), config->options.buckets, error) &&
-              log_writer_open(&made->log, config->folder, made->progress->log_end, segment_bytes,
-                              error) &&
-              undo_to_baseline(made, &baseline, memory_bytes, undone_keys, error);
+              open_log(made, config->folder, error) &&
+              undo_to(made, &baseline, memory_bytes, undone_keys, error);
     progress_free(&baseline);
     return ok;
 }
@@ -50,7 +95,8 @@ bool table_flush(struct table *table, struct error *error)
         struct buffer *record = &table->lanes[lane].record;
         TRY(buffer_check(record, error));
         if (record->size)
-            TRY(changelog_seal(record, table->layout, table->progress, error) &&
+            TRY(changelog_seal(record, table->layout, table->options.buckets, table->progress,
+                               error) &&
                 publisher_add(table->publisher, &table->log, record, error));
     }
     return true;

@@ -8,7 +8,8 @@
 struct table_options {
     size_t buckets;
     uint64_t retention_bytes;
-    int64_t retention_ms;
+    int64_t retention_ms;           /* of the changelog; -1 for none */
+    int64_t partition_retention_ms; /* -1 for none */
 };
 
 struct table_config {
@@ -41,6 +42,19 @@ struct table {
 MUST_CHECK bool table_open(const struct table_config *config, size_t memory_bytes,
                            struct table **table, uint64_t *undone_keys, struct error *error);
 void table_close(struct table *table);
+
+/* How much of the changelog may pile up above a baseline, where retention cannot cut it. */
+static inline uint64_t table_log_limit(const struct table *table)
+{
+    return MAX(table->options.retention_bytes, MIB);
+}
+
+/* The changelog up to now. It can be read once that is published. */
+static inline struct changelog_place table_place(const struct table *table)
+{
+    uint64_t end = table->progress->log_end;
+    return (struct changelog_place){table->log.folder, table->layout, end, end};
+}
 
 /* Between two flushes, all changes of one key must come from one lane. */
 static inline void table_log(struct table *table, size_t lane, const struct change *change)

@@ -66,6 +66,16 @@ static void append_loose_numeric(const struct value *value, struct buffer *out)
     append_number(value->coefficient * numeric_powers_of_ten[NUMERIC_MAX_DIGITS - digits], out);
 }
 
+static void append_text(struct slice text, struct buffer *out)
+{
+    char *to = buffer_reserve(out, text.size + 1);
+    if (!to)
+        return;
+    out->size += text.size + 1;
+    copy_bytes(to, text.data, text.size);
+    to[text.size] = 0;
+}
+
 static void append_bytea(struct slice bytes, struct buffer *out)
 {
     buffer_put_byte(out, PRESENT_TAG);
@@ -109,8 +119,7 @@ void key_append(struct type type, const struct value *value, struct buffer *out)
     case TYPE_UNKNOWN:
     case TYPE_TEXT:
     case TYPE_VARCHAR:
-        buffer_put_slice(out, value->bytes);
-        buffer_put_byte(out, 0);
+        append_text(value->bytes, out);
         break;
     case TYPE_BYTEA:
         append_bytea(value->bytes, out);

@@ -8,57 +8,31 @@
  */
 #include "value/pack.h"
 
-#define WIDE_MAX_BYTES ((size_t)19)
-
-void pack_wide(int128 number, struct buffer *out)
-{
-    char *start = buffer_reserve(out, WIDE_MAX_BYTES);
-    if (!start)
-        return;
-    char *to = start;
-    uint128 bits = (uint128)number << 1 ^ (number < 0 ? ~(uint128)0 : 0);
-    for (; UNLIKELY(bits > UINT64_MAX); bits >>= 7)
-        *to++ = (char)(bits | 0x80);
-    out->size += (size_t)(varint_write(to, (uint64_t)bits) - start);
-}
-
-int128 unpack_wide(struct reader *reader)
-{
-    uint128 bits = 0;
-    for (unsigned shift = 0; shift < 128; shift += 7) {
-        uint8_t byte = reader_byte(reader);
-        bits |= (uint128)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return (int128)(bits >> 1 ^ (0 - (bits & 1)));
-    }
-    reader_fail(reader);
-    return 0;
-}
-
 void value_pack(enum type_id type, const struct value *value, struct buffer *out)
 {
+    bool has_bytes = !value->is_null && type_has_bytes(type);
+    char *to = buffer_reserve(out, 4 * VARINT_MAX_BYTES + (has_bytes ? value->bytes.size : 0));
+    if (!to)
+        return;
     if (value->is_null) {
-        buffer_put_byte(out, 0);
-    } else if (type_has_bytes(type)) {
-        buffer_put_varint(out, value->bytes.size + 1);
-        buffer_put_slice(out, value->bytes);
+        *to++ = 0;
+    } else if (has_bytes) {
+        to = varint_write(to, value->bytes.size + 1);
+        copy_bytes(to, value->bytes.data, value->bytes.size);
+        to += value->bytes.size;
     } else if (type == TYPE_NUMERIC) {
-        buffer_put_varint(out, (uint64_t)value->scale + 1);
-        pack_wide(value->coefficient, out);
+        to = wide_write(varint_write(to, (uint64_t)value->scale + 1), value->coefficient);
     } else if (type == TYPE_REAL || type == TYPE_DOUBLE) {
-        buffer_put_byte(out, 1);
-        buffer_append(out, &value->real, sizeof value->real);
+        to = mempcpy(varint_write(to, 1), &value->real, sizeof value->real);
     } else if (type == TYPE_UUID) {
-        buffer_put_byte(out, 1);
-        buffer_append(out, value->uuid, sizeof value->uuid);
+        to = mempcpy(varint_write(to, 1), value->uuid, sizeof value->uuid);
     } else if (type == TYPE_INTERVAL) {
-        buffer_put_byte(out, 1);
-        buffer_put_signed(out, value->interval.micros);
-        buffer_put_signed(out, value->interval.days);
-        buffer_put_signed(out, value->interval.months);
+        to = wide_write(varint_write(to, 1), value->interval.micros);
+        to = wide_write(wide_write(to, value->interval.days), value->interval.months);
     } else {
-        pack_wide((int128)value->integer + (value->integer >= 0), out);
+        to = wide_write(to, (int128)value->integer + (value->integer >= 0));
     }
+    out->size = (size_t)(to - out->data);
 }
 
 static void unpack_fixed(struct reader *reader, void *to, size_t size)

@@ -110,3 +110,13 @@ struct option_list {
     struct option *options;
     size_t count;
 };
+
+/* NULL if there is none. */
+static inline struct option *option_find(struct option_list list, const char *name)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (strcmp(list.options[i].name, name) == 0)
+            return &list.options[i];
+    }
+    return NULL;
+}

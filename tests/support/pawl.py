@@ -112,6 +112,7 @@ class Pawl:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.state = folder / "state"
+        self.binary = BINARY
         self.env: dict[str, str] = {}  # added to every command's environment
         self._cleanup = ExitStack()
         self._pipeline: Process | None = None
@@ -144,18 +145,24 @@ class Pawl:
 
     # Any command. `options` go to subprocess.Popen, and `env` adds to the environment.
 
-    def _launch(self, arguments: tuple[Argument, ...], files: ExitStack, **options: Any) -> Process:
+    def _launch(self, command: list[Argument], files: ExitStack, **options: Any) -> Process:
         env = os.environ | {"PAWL_STATE": str(self.state)} | self.env | options.pop("env", {})
-        return Process([BINARY, *arguments], files, **({"cwd": self.folder, "env": env} | options))
+        return Process(command, files, **({"cwd": self.folder, "env": env} | options))
 
-    def spawn(self, *arguments: Argument, **options: Any) -> Process:
-        process = self._launch(arguments, self._cleanup, **options)
+    def spawn_program(self, *command: Argument, **options: Any) -> Process:
+        process = self._launch(list(command), self._cleanup, **options)
         self._cleanup.callback(process.kill)
         return process
 
+    def spawn(self, *arguments: Argument, **options: Any) -> Process:
+        return self.spawn_program(self.binary, *arguments, **options)
+
+    def closing(self, file: IO[Any]) -> IO[Any]:
+        return self._cleanup.enter_context(file)
+
     def command(self, *arguments: Argument, expect: int | None = 0, **options: Any) -> Result:
         with ExitStack() as files:
-            return self._launch(arguments, files, **options).wait(expect)
+            return self._launch([self.binary, *arguments], files, **options).wait(expect)
 
     # Pipelines
 
@@ -173,6 +180,11 @@ class Pawl:
             self.wait_until(lambda status: status["state"] not in ("stopped", "failed"))
         return process
 
+    @property
+    def running(self) -> Process:
+        assert self._pipeline, "no pipeline was started"
+        return self._pipeline
+
     def stop(self) -> Result:
         return self._take_pipeline().stop()
 
@@ -180,8 +192,7 @@ class Pawl:
         return self._take_pipeline().kill()
 
     def _take_pipeline(self) -> Process:
-        process, self._pipeline = self._pipeline, None
-        assert process, "no pipeline was started"
+        process, self._pipeline = self.running, None
         return process
 
     # Results
@@ -199,6 +210,11 @@ class Pawl:
         """Rows by column name. Numbers with a fraction are Decimals."""
         lines = self.command("query", sql, "--format", "json").stdout.split("\n")[:-1]
         return [json.loads(line, parse_float=Decimal) for line in lines]
+
+    def tail(self, table: str, *arguments: Argument) -> list[dict[str, Any]]:
+        """The entries that are there now; without arguments, from the start."""
+        result = self.command("tail", table, "--once", *(arguments or ["--from-start"]))
+        return [json.loads(line, parse_float=Decimal) for line in result.stdout.split("\n")[:-1]]
 
     def verify(self) -> Result:
         return self.command("verify")
@@ -225,6 +241,10 @@ class Pawl:
             return {}
 
         return wait_for(probe, lambda: str(latest))
+
+    def wait_for_records(self, count: int) -> Status:
+        """Waits until every source has read that many, and their changes are published."""
+        return self.wait_until(lambda now: all(s["records"] == count for s in now["sources"]))
 
     def wait_for_rows(self, sql: str, expected: list[tuple[str, ...]]) -> None:
         """Waits until `query` gives these rows."""

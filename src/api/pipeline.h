@@ -1,0 +1,31 @@
+/* A pipeline handle, and how the handles that depend on it reach its engine. */
+#pragma once
+
+#include "base/thread.h"
+#include "engine/engine.h"
+#include "pawl.h"
+
+struct pawl_pipeline {
+    struct definition definition;
+    struct bell bell;
+    atomic_bool stopping;
+    pawl_log_function *log;
+    void *log_context;
+
+    struct control *control;
+    struct thread thread; /* of a run that was started */
+    struct error outcome; /* of that run */
+
+    struct monitor monitor; /* guards the rest */
+    bool is_running;        /* from the start of a run until it has let go of the state */
+    struct engine *engine;  /* NULL unless calls can reach it */
+    uint64_t runs;
+    size_t callers;
+};
+
+/* Gives the engine, which then stays until pipeline_leave. If *run is 0, it is set to the current
+ * run's number; otherwise it must still be that. */
+MUST_CHECK struct engine *pipeline_enter(pawl_pipeline *pipeline, uint64_t *run,
+                                         struct error *error);
+/* Does nothing for NULL. */
+void pipeline_leave(pawl_pipeline *pipeline, struct engine *engine);
