@@ -52,15 +52,9 @@ static bool move_baseline(struct engine *engine, struct errand *errand, struct e
 {
     struct relation_record *record = record_of(engine, errand->producer);
     const struct table *table = engine->tables[errand->producer->table->index];
-    struct table_progress baseline = {0};
-    if (!token_check(errand->token, record, errand->producer->id,
-                     table->options.partition_retention_ms >= 0, error) ||
-        !progress_copy(&errand->token->progress, &baseline, error)) {
-        progress_free(&baseline);
-        return false;
-    }
-    progress_free(&record->producer.baseline);
-    record->producer.baseline = baseline;
+    bool drops_partitions = table->options.partition_retention_ms >= 0;
+    TRY(token_check(errand->token, record, errand->producer->id, drops_partitions, error) &&
+        progress_copy(&errand->token->progress, &record->producer.baseline, error));
     record->producer.is_registered = false;
     errand->capture = checkpoint_request(engine);
     return true;

@@ -88,7 +88,8 @@ static bool check_held_errors(struct query *query, struct error *error)
         const struct held_errors *held = &query->seen.current.relations[i].held;
         if (!is_read[i])
             continue;
-        if (held->count != (relation == looked_up ? held->with_key : 0)) {
+        bool is_looked_up = looked_up && looked_up->index == i;
+        if (held->count != (is_looked_up ? held->with_key : 0)) {
             held_describe(held, relation->name, error);
             return false;
         }

@@ -40,12 +40,14 @@ void lane_add_refusal(struct lane *lane, const struct refusal *refusal)
 
 bool refusal_read(struct reader *refusals, struct refusal *refusal)
 {
+    if (!reader_left(refusals))
+        return false;
     struct slice *texts[] = {&refusal->position, &refusal->reason, &refusal->record};
     struct slice table = reader_slice(refusals, sizeof(struct relation *));
     memcpy(&refusal->table, table.data, table.size);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = reader_sized(refusals);
-        reader_byte(refusals);
+        reader_slice(refusals, 1); /* the terminator */
     }
     return !refusals->failed;
 }

@@ -6,11 +6,12 @@
 
 struct term *terms_extend(struct term *terms, int32_t place, struct arena *arena)
 {
-    for (struct term *term = terms; term; term = term->next) {
-        if (term->place == place)
-            return term;
-    }
     struct term *term = terms;
+    while (term->place != place && term->next)
+        term = term->next;
+    if (term->place == place)
+        return term;
+    term = terms;
     if (!term_is_empty(terms)) {
         if (!(term = ARENA_NEW(arena, struct term, 1)))
             return NULL;

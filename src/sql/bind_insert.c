@@ -12,9 +12,9 @@ struct insertion {
 static struct relation *find_target(struct planner *planner, const PgQuery__RangeVar *node)
 {
     const char *name = planner_relation_name(planner, node);
-    const struct relation *found = name ? planner_find_relation(planner, name) : NULL;
     if (!name)
         return NULL;
+    const struct relation *found = planner_find_relation(planner, name);
     if (found && found->kind == RELATION_TABLE)
         return planner->pipeline->relations[found->index];
     planner_fail(planner, node->location,

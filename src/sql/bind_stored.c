@@ -23,8 +23,8 @@ const char *const column_aggregate_names[] = {
     NULL,
 };
 
-#define FAIL_OPTION(planner, option, format, ...)                                                  \
-    FAIL((planner)->error, ERROR_INVALID, "%s: " format, (option)->place, __VA_ARGS__)
+#define OPTION_FAIL(planner, option, format, ...)                                                  \
+    error_set((planner)->error, ERROR_INVALID, "%s: " format, (option)->place, __VA_ARGS__)
 
 bool relation_has_in_key(const struct relation *relation, size_t column)
 {
@@ -39,15 +39,21 @@ bool relation_has_in_key(const struct relation *relation, size_t column)
 static bool choose(struct planner *planner, const struct option *option, const char *const *names,
                    unsigned *choice)
 {
+    *choice = 0;
+    if (!option)
+        return true;
+    for (; names[*choice]; ++*choice) {
+        if (strcasecmp(names[*choice], option->value) == 0)
+            return true;
+    }
     struct buffer all = {0};
-    for (*choice = 0; option && names[*choice] && strcasecmp(names[*choice], option->value) != 0;)
-        buffer_printf(&all, " %s", names[(*choice)++]);
-    bool ok = names[*choice] || FAIL_OPTION(planner, option, "\"%s\" is not a valid value for %s",
-                                            excerpt_of(slice_of(option->value)).text, option->name);
-    if (!ok)
-        error_set_hint(planner->error, "use one of:%.*s", SLICE_ARGS(buffer_slice(&all)));
+    for (const char *const *name = names; *name; name++)
+        buffer_printf(&all, " %s", *name);
+    OPTION_FAIL(planner, option, "\"%s\" is not a valid value for %s",
+                excerpt_of(slice_of(option->value)).text, option->name);
+    error_set_hint(planner->error, "use one of:%.*s", SLICE_ARGS(buffer_slice(&all)));
     buffer_free(&all);
-    return ok;
+    return false;
 }
 
 static bool suits(enum column_aggregate aggregate, enum type_id type)
@@ -90,13 +96,14 @@ static bool bind_rule(struct planner *planner, struct relation *table, size_t co
     unsigned aggregate;
     TRY(choose(planner, option_find(options, "agg"), column_aggregate_names, &aggregate));
     *rule = (struct merge_rule){aggregate, slice_of(",")};
-    for (const struct option *option = options.options; options.count--; option++) {
-        if (aggregate == COLUMN_LISTAGG && strcmp(option->name, "delimiter") == 0)
+    for (size_t i = 0; i < options.count; i++) {
+        const struct option *option = &options.options[i];
+        if (aggregate == COLUMN_LISTAGG && strcmp(option->name, "delimiter") == 0) {
             rule->delimiter = slice_of(option->value);
-        else if (strcmp(option->name, "agg") != 0)
-            return FAIL_OPTION(planner, option, "the option \"%s\" is not supported here",
-                               option->name) ||
-                   FAIL_HINT(planner->error, "a column takes agg, and with listagg a delimiter");
+        } else if (strcmp(option->name, "agg") != 0) {
+            OPTION_FAIL(planner, option, "the option \"%s\" is not supported here", option->name);
+            return FAIL_HINT(planner->error, "a column takes agg, and with listagg a delimiter");
+        }
     }
     enum type_id type = table->schema.columns[column].type.id;
     if (suits(aggregate, type))
@@ -119,9 +126,9 @@ static bool bind_version(struct planner *planner, struct relation *table, int lo
     if (!option || (column != NO_COLUMN && !relation_has_in_key(table, column) &&
                     table->schema.columns[column].type.id != TYPE_JSONB))
         return true;
-    return FAIL_OPTION(planner, option, "\"%s\" cannot be the version_column",
-                       excerpt_of(slice_of(option->value)).text) ||
-           FAIL_HINT(planner->error, "name a column outside the key, such as a number or a time");
+    OPTION_FAIL(planner, option, "\"%s\" cannot be the version_column",
+                excerpt_of(slice_of(option->value)).text);
+    return FAIL_HINT(planner->error, "name a column outside the key, such as a number or a time");
 }
 
 static bool bind_partition_column(struct planner *planner, struct relation *table,
@@ -166,17 +173,19 @@ bool bind_stored_table(struct planner *planner, const PgQuery__CreateStmt *state
     int location = statement->relation->location;
     const struct option *engine = option_find(table->options, "merge_engine");
     const struct option *on_delete = option_find(table->options, "on_delete");
-    unsigned choices[2];
+    const struct option *needs_key = engine ? engine : on_delete;
     if (table->generated)
         return PLANNER_REFUSE(planner, location, "a generated column in a stored table");
-    if (!table->key && (engine || on_delete))
-        return FAIL_OPTION(planner, engine ? engine : on_delete, "%s needs a primary key",
-                           (engine ? engine : on_delete)->name) ||
-               FAIL_HINT(planner->error, "declare the PRIMARY KEY by which rows are merged");
-    TRY(choose(planner, engine, merge_engine_names, &choices[0]) &&
-        choose(planner, on_delete, delete_rule_names, &choices[1]));
-    table->stored.engine = choices[0];
-    table->stored.on_delete = choices[1];
+    if (needs_key && !table->key) {
+        OPTION_FAIL(planner, needs_key, "%s needs a primary key", needs_key->name);
+        return FAIL_HINT(planner->error, "declare the PRIMARY KEY by which rows are merged");
+    }
+    unsigned chosen_engine;
+    unsigned chosen_delete_rule;
+    TRY(choose(planner, engine, merge_engine_names, &chosen_engine) &&
+        choose(planner, on_delete, delete_rule_names, &chosen_delete_rule));
+    table->stored.engine = chosen_engine;
+    table->stored.on_delete = chosen_delete_rule;
     TRY(table->stored.rules = PLANNER_NEW(planner, struct merge_rule, table->schema.count));
     for (size_t i = 0, column = 0; i < statement->n_table_elts; i++) {
         const PgQuery__Node *element = statement->table_elts[i];

@@ -63,19 +63,22 @@ static bool check_retractions(struct planner *planner, const struct relation *ta
     return true;
 }
 
-static bool settle(struct settling *settling, struct relation *relation)
+static bool settle_plan(const struct settling *settling, struct relation *relation)
 {
     struct planner *planner = settling->planner;
-    if (relation->plan)
-        TRY(plan_finish(planner, relation->plan) && note_reads(settling, relation, relation->plan));
+    TRY(plan_finish(planner, relation->plan) && note_reads(settling, relation, relation->plan));
     if (relation->kind == RELATION_MATERIALIZED_VIEW) {
         relation->schema = relation->plan->schema;
         relation->key = relation->plan->key;
         relation->key_count = relation->plan->key_count;
     }
-    if (relation->plan && relation->stored.engine == MERGE_AGGREGATION)
-        TRY(check_retractions(planner, relation));
+    return relation->stored.engine != MERGE_AGGREGATION || check_retractions(planner, relation);
+}
 
+static bool settle(struct settling *settling, struct relation *relation)
+{
+    struct planner *planner = settling->planner;
+    TRY(!relation->plan || settle_plan(settling, relation));
     struct buffer meaning = {0};
     describe_meaning(relation, &meaning);
     if (buffer_check(&meaning, planner->error))

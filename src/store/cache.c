@@ -86,13 +86,14 @@ static bool make_room_in_index(struct cache *cache)
 static bool add_page(struct cache *cache, size_t first_entry_size)
 {
     struct cache_page page = {.pooled = first_entry_size <= SHARED_ENTRY_MAX_BYTES};
-    if (BUFFER_COUNT(&cache->pages, struct cache_page) == MAX_PAGES ||
-        !buffer_reserve(&cache->pages, sizeof page))
+    struct cache_page *place = (void *)buffer_reserve(&cache->pages, sizeof page);
+    if (!place || BUFFER_COUNT(&cache->pages, struct cache_page) == MAX_PAGES)
         return false;
     page.bytes = page.pooled ? page_take(&cache->commons->pages) : malloc(first_entry_size);
     if (!page.bytes)
         return false;
-    buffer_append(&cache->pages, &page, sizeof page);
+    *place = page;
+    cache->pages.size += sizeof page;
     cache->page_bytes += page.pooled ? PAGE_BYTES : first_entry_size;
     if (page.pooled)
         cache->filling_page = BUFFER_COUNT(&cache->pages, struct cache_page);

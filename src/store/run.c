@@ -35,14 +35,18 @@ struct run *run_retain(struct run *run)
     return run;
 }
 
-void run_release(struct run *run)
+static void run_free(struct run *run)
 {
-    if (!run || --run->references > 0)
-        return;
     for (size_t shard = 0; shard < SHARD_COUNT; shard++)
         buffer_free(&run->parts[shard]);
     buffer_free(&run->dropped);
     free(run);
+}
+
+void run_release(struct run *run)
+{
+    if (run && --run->references == 0)
+        run_free(run);
 }
 
 static size_t shared_prefix(struct slice a, struct slice b)
@@ -184,8 +188,8 @@ struct run *run_read(const char *path, uint64_t number, struct error *error)
               read_parts(run, &file, buffer_slice(&start), error);
     buffer_free(&start);
     file_close(&file);
-    if (!ok)
-        run_release(run);
+    if (run && !ok)
+        run_free(run);
     return ok ? run : NULL;
 }
 

@@ -72,7 +72,8 @@ static bool take_lowest(struct scan *scan, bool *found, struct error *error)
     }
     *found = lowest.data && in_range(scan, lowest);
     buffer_clear(&scan->current);
-    buffer_put_slice(&scan->current, lowest);
+    if (*found)
+        buffer_put_slice(&scan->current, lowest);
     return buffer_check(&scan->current, error);
 }
 

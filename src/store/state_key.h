@@ -40,7 +40,9 @@ static inline struct state_key state_key_of(uint32_t space, struct slice bytes)
 
 static inline bool same_value(struct slice a, struct slice b)
 {
-    return !a.data == !b.data && a.size == b.size && same_bytes(a.data, b.data, a.size);
+    if (!a.data || !b.data)
+        return a.data == b.data;
+    return a.size == b.size && same_bytes(a.data, b.data, a.size);
 }
 
 /* On disk a key is its shard (1 byte), its space (4 bytes, highest first), and its own bytes. */

@@ -2,7 +2,7 @@
  *
  * change      flags (1 byte), the key, the image before if any, the image after if any; all sized
  * directory   for each partition that the changes touch: its name (sized), when it was born, its
- * bucket count, and each bucket's end offset before this record
+ *             bucket count, and each bucket's end offset before this record
  *
  * A change does not name its bucket: a reader routes the key as the writer did. */
 #include "table/changelog.h"
@@ -186,13 +186,16 @@ static bool read_record(struct changelog_reader *reader, struct error *error)
     if (reader->at_end)
         return true;
     struct slice record = reader->log.record;
-    const char *end = record.data + record.size;
-    if (record.size < sizeof(uint32_t) || load_u32(end - 4) > record.size - 4)
+    if (record.size < sizeof(uint32_t))
         return fail_record(reader, "cannot be decoded", error);
-    const char *directory = end - 4 - load_u32(end - 4);
+    const char *end = record.data + record.size - sizeof(uint32_t);
+    size_t directory_size = load_u32(end);
+    if (directory_size > (size_t)(end - record.data))
+        return fail_record(reader, "cannot be decoded", error);
+    const char *directory = end - directory_size;
     reader->changes = (struct reader){record.data, directory, false};
     reader->locator.progress->log_end = reader->log.position;
-    return read_directory(reader, (struct reader){directory, end - 4, false}, error);
+    return read_directory(reader, (struct reader){directory, end, false}, error);
 }
 
 bool changelog_next(struct changelog_reader *reader, struct error *error)

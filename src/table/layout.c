@@ -66,9 +66,10 @@ static bool layout_of_table(const struct relation *table, struct arena *arena,
     layout->partition_count = table->stored.partition_count;
     for (size_t column = 0; column < table->schema.count; column++)
         layout->mark_count += table->stored.rules[column].aggregate == COLUMN_FIRST_VALUE;
-    if (!table->key)
-        layout->shape = table->plan && table->plan->changing ? TABLE_BAG : TABLE_APPEND;
-    return key_by_columns(layout, table->key, table->key_count, arena, error);
+    if (table->key)
+        return key_by_columns(layout, table->key, table->key_count, arena, error);
+    layout->shape = table->plan && table->plan->changing ? TABLE_BAG : TABLE_APPEND;
+    return allocate(layout, arena, error);
 }
 
 bool layout_of_relation(const struct relation *relation, struct arena *arena, struct layout *layout,

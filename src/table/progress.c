@@ -16,11 +16,14 @@ bool progress_copy(const struct table_progress *from, struct table_progress *to,
                    struct error *error)
 {
     struct buffer saved = {0};
+    struct table_progress copy = {0};
     progress_save(from, &saved);
-    progress_free(to);
     struct reader reader = reader_of(buffer_slice(&saved));
-    bool ok = buffer_check(&saved, error) && progress_load(&reader, to, error);
+    bool ok = buffer_check(&saved, error) && progress_load(&reader, &copy, error);
     buffer_free(&saved);
+    progress_free(ok ? to : &copy);
+    if (ok)
+        *to = copy;
     return ok;
 }
 

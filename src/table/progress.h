@@ -26,7 +26,7 @@ struct table_progress {
 };
 
 void progress_free(struct table_progress *progress);
-/* Replaces what `to` held. */
+/* Replaces what `to` held, unless it fails. */
 MUST_CHECK bool progress_copy(const struct table_progress *from, struct table_progress *to,
                               struct error *error);
 void progress_save(const struct table_progress *progress, struct buffer *out);
