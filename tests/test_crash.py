@@ -11,9 +11,10 @@ def source(status, name="orders"):
     return next(source for source in status["sources"] if source["name"] == name)
 
 
-def buckets(status):
+def checkpoint_and_end(status):
+    """Those two offsets of every bucket."""
     return [
-        bucket
+        (bucket["checkpoint_offset"], bucket["end_offset"])
         for table in status["tables"]
         for partition in table["partitions"]
         for bucket in partition["buckets"]
@@ -53,9 +54,7 @@ def test_a_hundred_kills_change_no_total(pawl, seed, rounds):
         shown = pawl.query("SELECT sum(orders), sum(cents) FROM totals")
         covered = orders[: source(after)["records"]]
         assert shown == [(str(len(covered)), str(sum(order.cents for order in covered)))]
-        kills_with_work_to_undo += any(
-            bucket["end_offset"] > bucket["checkpoint_offset"] for bucket in buckets(after)
-        )
+        kills_with_work_to_undo += any(end > saved for saved, end in checkpoint_and_end(after))
         before = after
 
     assert before["checkpoint"]["id"] > 1
@@ -113,7 +112,7 @@ def test_what_was_visible_beyond_the_checkpoint_is_undone_once(pawl):
     assert pawl.query(sums) == [("7", "10"), ("10", "40"), ("17", "10")]
     pawl.kill()
     assert pawl.query(sums) == [("10", "50")]
-    assert buckets(pawl.status()) == [{"bucket": 0, "end_offset": 80, "checkpoint_offset": 50}]
+    assert checkpoint_and_end(pawl.status()) == [(50, 80)]
 
     # Without the later rows, all that the restart does is undo. A second one finds nothing to do.
     pawl.write("t.csv", checkpointed)
@@ -121,7 +120,7 @@ def test_what_was_visible_beyond_the_checkpoint_is_undone_once(pawl):
         pawl.start()
         status = pawl.status()
         assert status["recovery"]["undone_keys"] == undone
-        assert buckets(status) == [{"bucket": 0, "end_offset": 110, "checkpoint_offset": 50}]
+        assert checkpoint_and_end(status) == [(50, 110)]
         pawl.kill()
 
     pawl.append("t.csv", later)
