@@ -69,7 +69,8 @@ add_custom_target(test_programs)
 
 # The files that have failpoints, compiled again with them. Linked first, they replace the library's.
 add_library(failpoints OBJECT EXCLUDE_FROM_ALL tests/native/failpoint.c src/engine/checkpoint.c
-  src/engine/producer.c src/engine/step.c src/store/publisher.c src/table/table.c)
+  src/engine/producer.c src/engine/step.c src/engine/verify.c src/store/publisher.c
+  src/table/table.c)
 target_include_directories(failpoints PRIVATE include src)
 target_compile_definitions(failpoints PRIVATE PAWL_FAILPOINTS)
 add_executable(pawl-failpoints EXCLUDE_FROM_ALL $<TARGET_OBJECTS:cli>)

@@ -82,3 +82,32 @@ def test_damage_after_the_checkpoint_is_no_torn_tail_if_it_was_synced(pawl, orde
     contents[checkpointed + 35] ^= 1
     log.write_bytes(contents)
     assert str(log) in pawl.run_once(expect=1).stderr
+
+
+@pytest.mark.parametrize("removed", [2, 7], ids=["a part", "all of the checkpoint"])
+def test_retention_during_verify_is_no_damage(pawl, failpoints, removed):
+    pawl.pipeline("""
+        SET checkpoint_interval = '5ms';
+        CREATE TABLE t (k int) WITH (connector = 'file', path = 't.csv');
+        CREATE MATERIALIZED VIEW v WITH (changelog_retention = '20kB') AS SELECT k FROM t;
+    """)
+    pawl.write("t.csv", "k\n")
+    pawl.start()
+    segments = set()
+
+    def add_segment():
+        before = pawl.status()["checkpoint"]["id"]
+        pawl.append("t.csv", "1\n" * 450)
+        pawl.wait_until(lambda now: now["checkpoint"]["id"] > before)
+        segments.update(pawl.state.glob("tables/*/*.log"))
+
+    while len(segments) < 4:
+        add_segment()
+    # The first changelog that verify reads is that of pawl_rejects.
+    failpoints.arm("verify_reading", "stop", after=1)
+    verify = pawl.spawn("verify")
+    failpoints.wait("verify_reading", times=2)
+    while sum(not segment.exists() for segment in segments) < removed:
+        add_segment()
+    failpoints.disarm("verify_reading")
+    assert "intact" in verify.wait().stdout

@@ -1,5 +1,6 @@
 #include "engine/verify.h"
 
+#include "base/failpoint.h"
 #include "connector/source.h"
 #include "operator/graph.h"
 #include "store/envelope.h"
@@ -96,11 +97,16 @@ static bool same_offsets(const struct table_progress *logged, const struct table
     return logged->log_end == saved->log_end;
 }
 
+/* Retention never cuts a changelog above this. */
+static uint64_t baseline_position(const struct relation_record *table)
+{
+    return *table->producer.id ? table->producer.baseline.log_end : table->progress.log_end;
+}
+
 static bool fold_to_checkpoint(struct audit *audit, struct changelog_reader *reader)
 {
     uint64_t end = audit->record->progress.log_end;
-    const struct producer_record *producer = &audit->record->producer;
-    if (*producer->id && reader->locator.progress->log_end > producer->baseline.log_end)
+    if (reader->locator.progress->log_end > baseline_position(audit->record))
         return FAIL_DAMAGED(audit->error, audit->folder.text,
                             "it starts after the producer's baseline");
     bool is_whole = reader->locator.progress->log_end == 0;
@@ -120,19 +126,55 @@ static bool fold_to_checkpoint(struct audit *audit, struct changelog_reader *rea
            fail_table(audit, "does not have the rows that its changelog leads to");
 }
 
-static bool check_changelog(struct audit *audit)
+static bool read_changelog(struct audit *audit)
 {
+    audit->changes = audit->logged_digest = 0;
     struct table_progress progress = {.log_end = UINT64_MAX};
     struct changelog_place place = {audit->folder.text, &audit->layout,
                                     audit->record->progress.log_end, UINT64_MAX};
     struct changelog_reader reader;
     bool ok = changelog_open(&reader, place, &progress, audit->error) &&
-              fold_to_checkpoint(audit, &reader);
+              failpoint("verify_reading", audit->error) && fold_to_checkpoint(audit, &reader);
     while (ok && !reader.at_end)
         ok = changelog_next(&reader, audit->error);
     changelog_close(&reader);
     progress_free(&progress);
     return ok;
+}
+
+/* Whether a later checkpoint has let the changelog go up to `start`, or altogether. */
+static bool is_superseded(const struct audit *audit, uint64_t start)
+{
+    struct buffer bytes = {0};
+    struct record latest;
+    struct error unreadable;
+    bool superseded =
+        directory_read_record(audit->observer->directory, &bytes, &latest, &unreadable);
+    for (size_t i = 0; i < latest.relation_count; i++) {
+        if (latest.relations[i].identity == audit->record->identity)
+            superseded &= start > baseline_position(audit->record) &&
+                          start <= baseline_position(&latest.relations[i]);
+    }
+    record_free(&latest);
+    buffer_free(&bytes);
+    return superseded;
+}
+
+/* A running pipeline's retention removes segments meanwhile, which looks like damage. Each new try
+ * starts later, so they end once the checkpoint's part of the changelog has gone. */
+static bool check_changelog(struct audit *audit)
+{
+    uint64_t start;
+    TRY(log_find_start(audit->folder.text, &start, audit->error));
+    while (!read_changelog(audit)) {
+        uint64_t tried = start;
+        struct error unlisted;
+        TRY(log_find_start(audit->folder.text, &start, &unlisted));
+        if (is_superseded(audit, start))
+            break;
+        TRY(start > tried);
+    }
+    return true;
 }
 
 static bool check_relation(struct audit *audit, const struct relation *relation,
