@@ -58,6 +58,12 @@ def test_links_do_not_make_a_file_count_twice(pawl):
     run_and_expect(pawl, [1, 2])
 
 
+def test_input_folder_cannot_be_the_state_directory(pawl):
+    pawl.state = pawl.write("in/a.jsonl", json_lines([1])).parent
+    define(pawl, "in/*.jsonl")
+    assert "is the state directory" in pawl.run_once(expect=2).stderr
+
+
 def test_state_directory_is_not_input(pawl):
     pawl.state = pawl.folder / "in/state"
     pawl.write("in/a.jsonl", json_lines([1]))

@@ -201,8 +201,11 @@ bool glob_expand(const struct glob_request *request, struct arena *arena, struct
     struct trail base = {.name = ""};
     TRY(path_describe(glob->root, &base.info, error));
     glob->is_missing = base.info.kind != FILE_FOLDER;
-    if (!glob->is_missing && may_enter(&walk, NULL, base.info))
-        TRY(walk_folder(&walk, &base, glob->pattern));
+    if (!glob->is_missing && !may_enter(&walk, NULL, base.info)) {
+        error_set(error, ERROR_INVALID, "the input folder %s is the state directory", glob->root);
+        return FAIL_HINT(error, "give the pipeline another --state");
+    }
+    TRY(glob->is_missing || walk_folder(&walk, &base, glob->pattern));
     if (glob->count)
         sort_without_repeats(glob);
     return true;
