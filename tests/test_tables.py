@@ -76,7 +76,7 @@ EXPECTED = {
     "versions": "SELECT DISTINCT ON (k) k, n, s FROM t WHERE n >= 0 ORDER BY k, n DESC, line DESC",
     "parts": PARTS,
     "over_parts": f"SELECT n, count(*), max(s) FROM ({PARTS}) p GROUP BY n",
-    "moving": f"SELECT n, sum(k), sum((k / 4.0)::float8) FROM ({LAST_ROWS}) l WHERE n >= 0 GROUP BY n",
+    "moving": f"SELECT n, sum(k), sum(k::float8 / 4) FROM ({LAST_ROWS}) l WHERE n >= 0 GROUP BY n",
 }
 
 
@@ -255,6 +255,7 @@ AGGREGATION = "WITH (merge_engine = 'aggregation')"
         (f"CREATE TABLE u {PLAIN} WITH (merge_engine = 'versioned')", "version_column"),
         (f"CREATE TABLE u {PLAIN} WITH (bucket = 2)", "did you mean buckets?"),
         (f"CREATE TABLE u {PLAIN} WITH (buckets = 0)", "from 1 to 4096"),
+        (f"CREATE TABLE u {PLAIN} WITH (changelog_retention = '500M')", "a time or a size"),
         (f"CREATE TABLE u {PLAIN} WITH (partition_retention = '1d')", "a date or a timestamp"),
         (f"CREATE TABLE u {PLAIN} PARTITION BY LIST (n)", "not in the primary key"),
         (f"CREATE TABLE u {PLAIN} PARTITION BY RANGE (k)", "PARTITION BY LIST"),

@@ -49,6 +49,9 @@ static const struct unit no_units[] = {{"", 1}, {0}};
 
 static bool names_unit(const char *text, const char *name)
 {
+    /* Whoever writes '6M' means months or megabytes, and would lose data after six minutes. */
+    if (strcmp(text, "M") == 0)
+        return false;
     size_t size = strlen(name);
     return strncasecmp(text, name, size) == 0 &&
            (!text[size] || (size > 2 && strcasecmp(text + size, "s") == 0));
@@ -123,7 +126,7 @@ static bool read_duration(struct option option, int64_t least_ms, int64_t *durat
                           struct error *error)
 {
     return (read_quantity(option.value, time_units, duration_ms) && *duration_ms >= least_ms) ||
-           fail_value(option, "a time above zero with its unit, such as '500ms', '10s' or '5min'",
+           fail_value(option, "a time above zero with its unit, such as '500ms', '5min' or '30d'",
                       error);
 }
 
@@ -208,19 +211,20 @@ static bool set_table_option(const struct relation *relation, struct table_optio
         return is_size || read_quantity(option.value, time_units, &options->retention_ms) ||
                fail_value(option, "a time or a size, such as '7d' or '10GB'", error);
     }
-    /* A view takes only the last two of these. The planner has judged the first three. */
-    static const char *const names[] = {
+    static const char *const view_names[] = {"buckets", "changelog_retention", NULL};
+    static const char *const table_names[] = {
         "merge_engine", "version_column",      "on_delete", "partition_retention",
         "buckets",      "changelog_retention", NULL};
     if (relation->kind != RELATION_TABLE)
-        return fail_name(option, "option", names + 4, error);
+        return fail_name(option, "option", view_names, error);
     if (is_named(option, "partition_retention"))
         return read_partition_retention(relation, option, &options->partition_retention_ms, error);
-    for (size_t i = 0; i < 3; i++) {
-        if (strcmp(option.name, names[i]) == 0)
+    /* The planner has judged the values of the others. */
+    for (const char *const *name = table_names; *name; name++) {
+        if (strcmp(option.name, *name) == 0)
             return true;
     }
-    return fail_name(option, "option", names, error);
+    return fail_name(option, "option", table_names, error);
 }
 
 bool table_options_of(const struct relation *relation, struct table_options *options,
