@@ -100,7 +100,7 @@ def test_recovery_without_a_token_and_killed_again_while_undoing(
 ):
     follower = Follower(pawl, "balances")
     long_text = "opened=" + "x" * 10_000
-    # Rows from before the registration, which must stay. They are long, so undo takes several steps.
+    # Rows from before the registration, which must stay. Their length splits undo into steps.
     for day, count in zip(DAYS, buckets, strict=True):
         program = Program(pawl, count, workers[0])
         program.do("open", "balances", "earlier")
@@ -132,6 +132,8 @@ def test_recovery_without_a_token_and_killed_again_while_undoing(
     token = program.do("token")
     assert is_registered(pawl)
     program.do("confirm", *token)
+    assert not is_registered(pawl)
+    program.do("open", "balances", "ledger", handle=1)
     assert not is_registered(pawl)
     follower.assert_equals_table()
     pawl.verify()

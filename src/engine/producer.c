@@ -66,8 +66,8 @@ static bool register_baseline(struct engine *engine, struct errand *errand, stru
     struct relation_record *record = record_of(engine, errand->producer);
     TRY(*record->producer.id ||
         progress_copy(&record->progress, &record->producer.baseline, error));
+    record->producer.is_registered |= strcmp(record->producer.id, errand->producer->id) != 0;
     memcpy(record->producer.id, errand->producer->id, strlen(errand->producer->id) + 1);
-    record->producer.is_registered = true;
     errand->capture = checkpoint_request(engine);
     return true;
 }
