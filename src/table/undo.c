@@ -6,12 +6,28 @@
 struct history {
     struct slice at_baseline; /* a key's first change shows this */
     struct slice shown;
+    char *room; /* for `shown`, and used again, so that a hot key's changes do not pile up */
+    size_t room_size;
 };
 
 static bool keep_image(struct arena *arena, struct slice image, struct slice *kept)
 {
     *kept = (struct slice){image.data ? arena_copy(arena, image) : NULL, image.size};
     return kept->data || !image.data;
+}
+
+static bool keep_shown(struct arena *arena, struct history *history, struct slice image)
+{
+    history->shown = NO_VALUE;
+    if (!image.data)
+        return true;
+    if (!history->room || image.size > history->room_size) {
+        history->room_size = MAX(image.size, 2 * history->room_size);
+        TRY(history->room = arena_alloc(arena, history->room_size));
+    }
+    copy_bytes(history->room, image.data, image.size);
+    history->shown = (struct slice){history->room, image.size};
+    return true;
 }
 
 static bool note_change(struct undo *undo, const struct change *change, struct error *error)
@@ -25,7 +41,7 @@ static bool note_change(struct undo *undo, const struct change *change, struct e
         return FAIL_MEMORY(error);
     struct history *history = item_payload(item);
     return ((!is_first || keep_image(&undo->arena, change->before, &history->at_baseline)) &&
-            keep_image(&undo->arena, change->after, &history->shown)) ||
+            keep_shown(&undo->arena, history, change->after)) ||
            FAIL_MEMORY(error);
 }
 
