@@ -139,6 +139,22 @@ def test_open_file_is_read_to_its_end_when_it_leaves_the_glob(pawl):
     assert process.running
 
 
+def test_file_that_goes_before_its_end_was_read_is_reported(pawl):
+    define(pawl, "logs/*.jsonl")
+    whole = pawl.write("logs/a.jsonl", json_lines([0]))
+    partly = pawl.write("logs/b.jsonl", json_lines([1]) + b"oops\n" + json_lines([2]))
+    pawl.run_once(expect=1)
+    partly = partly.rename(pawl.folder / "logs/c.jsonl")
+    assert "warning" not in pawl.run_once(expect=1).stderr
+
+    whole.unlink()
+    partly.rename(pawl.folder / "away")
+    [warning] = re.findall("warning: (.*)", pawl.run_once().stderr)
+    assert warning.startswith("logs/c.jsonl is gone")
+    assert f"first {len(json_lines([1]))} bytes" in warning
+    assert "warning" not in pawl.run_once().stderr
+
+
 def test_copy_waits_for_its_original_to_go(pawl):
     define(pawl, "logs", ", format = 'json'")
     original = pawl.write(LOG, json_lines(range(100)))

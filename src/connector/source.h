@@ -10,6 +10,12 @@
 #include "sql/plan.h"
 #include "value/batch.h"
 
+/* Tells the user of something that does not stop the run. `warn` may be NULL. */
+struct warner {
+    void (*warn)(void *context, const struct error *warning);
+    void *context;
+};
+
 struct source_config {
     const struct relation *relation;
     const char *folder;       /* where relative paths start */
@@ -17,6 +23,7 @@ struct source_config {
     size_t lane_count;
     bool once;             /* read what is there at the start, and no more */
     bool skip_bad_records; /* else stop at the first */
+    struct warner warner;
 };
 
 /* A record that was skipped. */

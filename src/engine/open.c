@@ -75,6 +75,11 @@ static bool open_table(struct engine *engine, size_t index, struct error *error)
     return true;
 }
 
+static void log_warning(void *engine, const struct error *warning)
+{
+    engine_log(engine, true, warning->hint, "%s", warning->message);
+}
+
 static bool open_feed(struct engine *engine, size_t index, struct error *error)
 {
     const struct definition *definition = engine->config.definition;
@@ -86,6 +91,7 @@ static bool open_feed(struct engine *engine, size_t index, struct error *error)
     };
     struct source_config config =
         definition_source_config(definition, feed->relation, engine->config.once);
+    config.warner = (struct warner){log_warning, engine};
     TRY(feed->source = definition->source_types[index]->open(
             &config, buffer_slice(&feed->record->position), error));
     feed->saved_revision = feed->source->type->revision(feed->source);

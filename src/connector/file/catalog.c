@@ -16,6 +16,7 @@ bool catalog_init(struct catalog *catalog, const struct source_config *config, c
     catalog->request = (struct glob_request){path, config->folder, config->state_folder, NULL};
     catalog->once = config->once;
     catalog->source_name = config->relation->name;
+    catalog->warner = config->warner;
     catalog->is_stale = true;
     catalog->started_ms = clock_steady_ms();
     TAILQ_INIT(&catalog->queue);

@@ -16,6 +16,7 @@ struct catalog {
     struct glob_request request;
     bool once;
     const char *source_name;
+    struct warner warner;
     struct ledger ledger;
 
     struct arena listing; /* holds `glob` and `inputs` */

@@ -253,6 +253,23 @@ static bool index_lost(struct catalog *catalog, struct error *error)
     return true;
 }
 
+static void warn_of_unread_losses(const struct catalog *catalog, uint64_t losses_before)
+{
+    for (size_t i = 0; catalog->warner.warn && i < catalog->ledger.count; i++) {
+        const struct split *split = catalog->ledger.splits[i];
+        if (split->lost_order <= losses_before || split->seen.is_finished)
+            continue;
+        struct error warning;
+        error_set(&warning, ERROR_DATA,
+                  "%s%s is gone or was replaced, and only its first %" PRIu64 " bytes were read",
+                  catalog->glob.base, split->name, split->mark.offset);
+        error_set_hint(&warning,
+                       "the rest is read if the path of \"%s\" matches it again, under any name",
+                       catalog->source_name);
+        catalog->warner.warn(catalog->warner.context, &warning);
+    }
+}
+
 bool identity_match_all(struct catalog *catalog, struct error *error)
 {
     arena_reset(&catalog->scratch);
@@ -274,7 +291,11 @@ bool identity_match_all(struct catalog *catalog, struct error *error)
     TRY(match_by_hints(catalog, by_file, error));
     TRY(index_lost(catalog, error));
     bool has_losses = catalog->ledger.last_lost_order != losses_before || !catalog->has_listed;
-    return !has_losses || !catalog->lost.count || match_by_content(catalog, error);
+    if (!has_losses || !catalog->lost.count)
+        return true;
+    TRY(match_by_content(catalog, error));
+    warn_of_unread_losses(catalog, losses_before);
+    return true;
 }
 
 /* Confirming before a read */
