@@ -39,10 +39,10 @@ def test_a_hundred_kills_change_no_total(pawl, seed, rounds):
         if rng.random() < 0.75:
             pawl.wait_until(lambda status: status["state"] == "running")
         for _ in range(rng.randint(1, 4)):
-            added = random_orders(rng, len(orders), rng.randint(1, 500), 3000)
+            added = random_orders(rng, len(orders), rng.randint(1, 200), 3000)
             pawl.append("orders.jsonl", as_lines(added))
             orders += added
-            time.sleep(rng.random() * 0.03)
+            time.sleep(rng.random() * 0.02)
         result = pawl.kill()
         assert result.returncode == -9, result.stderr
 

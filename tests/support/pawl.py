@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -80,9 +81,15 @@ class Process:
 
     def wait(self, expect: int | None = 0) -> Result:
         """Waits for the exit status `expect`, or for any if None. A crash always fails."""
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        # Popen's own timeout polls, and so notices the end up to twice as late.
+        watchdog = threading.Timer(DEADLINE_SECONDS, self.popen.kill)
+        watchdog.start()
         try:
-            returncode = self.popen.wait(DEADLINE_SECONDS)
+            returncode = self.popen.wait()
+            assert time.monotonic() < deadline, f"{self.popen.args!r:.2000} hung:\n{self.stderr}"
         finally:
+            watchdog.cancel()
             self.popen.kill()
             self.popen.wait()
         result = Result(returncode, self.stdout, self.stderr)
