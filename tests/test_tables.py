@@ -187,6 +187,17 @@ def test_a_partial_insert_deletes_only_its_columns(pawl):
         assert pawl.query("SELECT * FROM u") == expected
 
 
+def test_many_updates_of_one_key_by_two_inserts(pawl):
+    """At a cost that grew with the square of the updates, this took minutes."""
+    pawl.pipeline(f"""{LATEST} CREATE TABLE u {PLAIN} WITH (on_delete = 'error');
+        INSERT INTO u (k, n) SELECT 1, n FROM t;
+        INSERT INTO u (k, s) SELECT 1, s FROM t;
+    """)
+    for values in ("1,a", "2,b"):
+        feed(pawl, "".join(f"{k},{values}\n" for k in range(200_000)))
+    assert pawl.query("SELECT * FROM u") == [("1", "2", "b")]
+
+
 def test_a_null_key_is_a_bad_record(pawl):
     pawl.pipeline(f"{SOURCE} CREATE TABLE u {PLAIN}; INSERT INTO u SELECT * FROM t;")
     assert 't.csv:3: null value in column "k"' in feed(pawl, "1,1,a\n,2,b\n", expect=1).stderr

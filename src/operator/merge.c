@@ -177,13 +177,18 @@ static bool delete_columns(struct turn *turn, const bool *listed, struct error *
     return true;
 }
 
+static int compare_with_insertion(const void *port, const void *other)
+{
+    const struct arrival *arrival = *(const struct arrival *const *)other;
+    return arrival->order == ORDER_OF_INSERTIONS ? COMPARE(*(const uint32_t *)port, arrival->port)
+                                                 : 1;
+}
+
+/* Whether the same INSERT brings a new row for the key in this step. */
 static bool is_replaced(const struct turn *turn, const struct arrival *retraction)
 {
-    for (size_t i = turn->count; i-- > 0 && turn->arrivals[i]->order == ORDER_OF_INSERTIONS;) {
-        if (turn->arrivals[i]->port <= retraction->port)
-            return turn->arrivals[i]->port == retraction->port;
-    }
-    return false;
+    return bsearch(&retraction->port, turn->arrivals, turn->count, sizeof(void *),
+                   compare_with_insertion);
 }
 
 static bool retract(struct turn *turn, const struct arrival *arrival, struct error *error)
