@@ -44,6 +44,9 @@ static const char *hint_for(int system_code)
     case ENOSPC:
     case EDQUOT:
         return "free some space on that disk";
+    case EIO:
+    case EROFS:
+        return "check the disk, and look in the system's log";
     case EACCES:
     case EPERM:
         return "check its owner and permissions";
@@ -72,6 +75,18 @@ void error_set_system(struct error *error, const char *format, ...)
     append(error->message, sizeof error->message, ": %s",
            strerror_r(code, meaning, sizeof meaning));
     error_set_hint(error, "%s", hint_for(code));
+}
+
+void error_set_reported(struct error *error, const char *report)
+{
+    static const int codes[] = {ENOSPC, EDQUOT, EIO, EROFS, EACCES, EPERM, EMFILE, EFBIG};
+    error_set(error, ERROR_IO, "%s", report);
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        char meaning[128];
+        if (strstr(report, strerror_r(codes[i], meaning, sizeof meaning)))
+            error->system_code = codes[i];
+    }
+    error_set_hint(error, "%s", hint_for(error->system_code));
 }
 
 void error_set_hint(struct error *error, const char *format, ...)

@@ -32,6 +32,8 @@ struct error {
 void error_set(struct error *error, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
 /* An ERROR_IO whose message ends with the meaning of errno. */
 void error_set_system(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+/* An ERROR_IO from a library that gives errno only as words at the end of its message. */
+void error_set_reported(struct error *error, const char *report);
 void error_set_hint(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 /* Puts a place, and a colon, before the message. */
 void error_set_place(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -56,8 +57,8 @@ bool file_read_at(const struct file *file, uint64_t offset, void *to, size_t siz
     return true;
 }
 
-bool file_write_at(const struct file *file, uint64_t offset, struct slice bytes,
-                   struct error *error)
+static bool write_whole(const struct file *file, uint64_t offset, struct slice bytes,
+                        struct error *error)
 {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t written = TEMP_FAILURE_RETRY(
@@ -67,6 +68,17 @@ bool file_write_at(const struct file *file, uint64_t offset, struct slice bytes,
         done += (size_t)written;
     }
     return true;
+}
+
+bool file_write_at(const struct file *file, uint64_t offset, struct slice bytes,
+                   struct error *error)
+{
+    if (!bytes.size)
+        return true;
+    sigset_t signals = thread_block_signals();
+    bool ok = write_whole(file, offset, bytes, error);
+    thread_restore_signals(&signals);
+    return ok;
 }
 
 void file_start_sync(const struct file *file)
@@ -230,7 +242,11 @@ static bool make_folder(const char *path, mode_t mode, struct error *error)
     if (mkdir(path, mode) != 0 && (errno != EEXIST || info.kind != FILE_MISSING))
         return FAIL_SYSTEM(error, "cannot create the folder %s", path);
     struct path parent = path_parent(path);
-    return folder_sync(parent.text, error);
+    if (folder_sync(parent.text, error))
+        return true;
+    /* Or the next try would find it, and take it to be durable. */
+    (void)rmdir(path);
+    return false;
 }
 
 bool folder_ensure(const char *path, struct error *error)

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 /* These calls fail only when they are misused. */
@@ -54,18 +53,34 @@ bool monitor_wait_until(struct monitor *monitor, int64_t deadline_ms)
     return status == 0;
 }
 
-bool thread_start(struct thread *thread, size_t stack_bytes, void *(*run)(void *), void *argument,
-                  struct error *error)
+sigset_t thread_block_signals(void)
 {
     sigset_t all;
     sigset_t before;
-    pthread_attr_t attributes;
     require(sigfillset(&all));
+    require(pthread_sigmask(SIG_SETMASK, &all, &before));
+    return before;
+}
+
+void thread_restore_signals(const sigset_t *before)
+{
+    sigset_t too_large;
+    require(sigemptyset(&too_large));
+    require(sigaddset(&too_large, SIGXFSZ));
+    if (!sigismember(before, SIGXFSZ))
+        (void)sigtimedwait(&too_large, NULL, &(struct timespec){0});
+    require(pthread_sigmask(SIG_SETMASK, before, NULL));
+}
+
+bool thread_start(struct thread *thread, size_t stack_bytes, void *(*run)(void *), void *argument,
+                  struct error *error)
+{
+    pthread_attr_t attributes;
     require(pthread_attr_init(&attributes));
     require(pthread_attr_setstacksize(&attributes, stack_bytes));
-    require(pthread_sigmask(SIG_SETMASK, &all, &before));
+    sigset_t before = thread_block_signals();
     int status = pthread_create(&thread->handle, &attributes, run, argument);
-    require(pthread_sigmask(SIG_SETMASK, &before, NULL));
+    thread_restore_signals(&before);
     require(pthread_attr_destroy(&attributes));
     thread->started = status == 0;
     errno = status;

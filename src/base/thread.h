@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 /* A lock with one condition. Whoever changes what it guards calls monitor_notify. */
 struct monitor {
@@ -32,6 +33,12 @@ MUST_CHECK bool thread_start(struct thread *thread, size_t stack_bytes, void *(*
                              void *argument, struct error *error);
 /* Does nothing if the thread was never started. */
 void thread_join(struct thread *thread);
+
+/* Between these two, no signal reaches the calling thread or the threads that it starts. The
+ * SIGXFSZ of a write beyond the limit on file size, which would end the embedding program, is
+ * dropped. */
+sigset_t thread_block_signals(void);
+void thread_restore_signals(const sigset_t *before);
 
 /* How many CPUs this process may use, by its affinity and its control group's quota. */
 size_t thread_usable_cpus(void);

@@ -10,16 +10,22 @@
 #include "base/failpoint.h"
 #include "engine/internal.h"
 
-#define RETRY_MS 250
+/* The pause doubles, since each try may write all of a big run again. */
+#define RETRY_MIN_MS 20
+#define RETRY_MAX_MS 1000
 
-static bool commit(const struct engine *engine, struct error *error)
+static bool write_state(const struct engine *engine, struct error *error)
 {
-    const struct checkpointer *checkpointer = &engine->checkpointer;
     publisher_hurry(engine->publisher);
     return failpoint("checkpoint_captured", error) && store_write_run(engine->store, error) &&
-           publisher_wait(engine->publisher, checkpointer->ticket, INT64_MAX, error) &&
-           failpoint("checkpoint_written", error) &&
-           directory_commit(engine->directory, buffer_slice(&checkpointer->record), error);
+           publisher_wait(engine->publisher, engine->checkpointer.ticket, INT64_MAX, error);
+}
+
+/* A commit that failed may have taken effect, so from here on the run's file must stay as it is. */
+static bool commit(const struct engine *engine, struct error *error)
+{
+    return failpoint("checkpoint_written", error) &&
+           directory_commit(engine->directory, buffer_slice(&engine->checkpointer.record), error);
 }
 
 static bool apply(const struct engine *engine, struct error *error)
@@ -39,7 +45,9 @@ static void *write_checkpoint(void *argument)
 {
     struct engine *engine = argument;
     struct checkpointer *checkpointer = &engine->checkpointer;
-    if (checkpointer->stage == CHECKPOINT_CAPTURED && commit(engine, &checkpointer->error)) {
+    if (checkpointer->stage == CHECKPOINT_CAPTURED && write_state(engine, &checkpointer->error))
+        checkpointer->stage = CHECKPOINT_WRITTEN;
+    if (checkpointer->stage == CHECKPOINT_WRITTEN && commit(engine, &checkpointer->error)) {
         checkpointer->stage = CHECKPOINT_COMMITTED;
         bell_ring(engine->config.bell);
     }
@@ -86,6 +94,7 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
                 retention_of(engine->tables[i], &record->relations[i].producer, record->time_us);
     }
     engine->has_changes = false;
+    checkpointer->retry_pause_ms = RETRY_MIN_MS;
     checkpointer->captures++;
     checkpointer->is_requested = false;
     checkpointer->commit_is_noted = false;
@@ -125,7 +134,8 @@ static bool end_try(struct engine *engine)
         error_set_place(&checkpointer->error, "cannot write a checkpoint");
         problem_raise(&checkpointer->problem, &checkpointer->error);
         checkpointer->failures++;
-        checkpointer->retry_at_ms = clock_steady_ms() + RETRY_MS;
+        checkpointer->retry_at_ms = clock_steady_ms() + checkpointer->retry_pause_ms;
+        checkpointer->retry_pause_ms = MIN(2 * checkpointer->retry_pause_ms, RETRY_MAX_MS);
         return false;
     }
     store_persisted(engine->store);

@@ -21,6 +21,7 @@ struct feed {
 enum checkpoint_stage {
     CHECKPOINT_NONE,
     CHECKPOINT_CAPTURED,
+    CHECKPOINT_WRITTEN,
     CHECKPOINT_COMMITTED,
     CHECKPOINT_APPLIED,
 };
@@ -29,7 +30,7 @@ struct checkpointer {
     struct buffer record;             /* encoded */
     struct log_retention *retentions; /* by relation */
     uint64_t ticket;                  /* the publisher's, for the changes that the record covers */
-    int64_t started_ms, retry_at_ms;
+    int64_t started_ms, retry_at_ms, retry_pause_ms;
     uint64_t captures; /* in this run */
     bool is_requested; /* someone waits for the next one */
     uint64_t failures;

@@ -27,6 +27,7 @@ static void describe_health(const struct engine *engine, struct health *health)
 {
     add_problem(health, &engine->publishing_problem);
     add_problem(health, &engine->checkpointer.problem);
+    health->persist_problem_count = health->problem_count;
     health->state = health->problem_count ? "stalled" : "running";
     for (size_t i = 0; i < engine->feed_count; i++)
         add_problem(health, &engine->feeds[i].problem);

@@ -14,6 +14,7 @@ struct health {
     struct store_usage keys;
     struct problem problems[MAX_PROBLEMS];
     size_t problem_count;
+    size_t persist_problem_count; /* these come first */
 };
 
 enum look_kind {

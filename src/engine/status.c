@@ -10,6 +10,8 @@
 #include <jansson.h>
 #include <time.h>
 
+#define NAMED_SPLITS_MAX 3
+
 /* File names need not be UTF-8, and JSON must be. */
 static json_t *json_text(const char *text)
 {
@@ -34,28 +36,58 @@ static json_t *appended(json_t *list, json_t *item)
     return NULL;
 }
 
-static json_t *describe_problem(const struct problem *problem)
+/* Names the splits that have been read beyond the checkpoint, or if there is none, the last. */
+static void describe_held(const json_t *source, struct buffer *message)
 {
+    const json_t *splits = json_object_get(source, "splits");
+    size_t held = 0;
+    for (size_t i = 0; i < json_array_size(splits); i++) {
+        const json_t *split = json_array_get(splits, i);
+        const json_t *committed = json_object_get(split, "committed");
+        bool is_ahead = !json_equal(committed, json_object_get(split, "read"));
+        bool stands_in = !held && i + 1 == json_array_size(splits);
+        if ((is_ahead || stands_in) && held++ < NAMED_SPLITS_MAX)
+            buffer_printf(message, "; %s of \"%s\" is held at %" JSON_INTEGER_FORMAT,
+                          json_string_value(json_object_get(split, "id")),
+                          json_string_value(json_object_get(source, "name")),
+                          json_integer_value(committed));
+    }
+    if (held > NAMED_SPLITS_MAX)
+        buffer_printf(message, ", and %zu more are held", held - NAMED_SPLITS_MAX);
+}
+
+/* `held_sources` is NULL if the problem holds no position. */
+static json_t *describe_problem(const struct problem *problem, const json_t *held_sources)
+{
+    struct buffer message = {0};
+    buffer_put_string(&message, problem->error.message);
+    for (size_t i = 0; i < json_array_size(held_sources); i++)
+        describe_held(json_array_get(held_sources, i), &message);
+    json_t *text = buffer_string(&message) ? json_text(message.data) : NULL;
+    buffer_free(&message);
+
     char since[32] = "";
     time_t seconds = problem->since_us / 1000000;
     struct tm utc;
     if (gmtime_r(&seconds, &utc))
         strftime(since, sizeof since, "%Y-%m-%dT%H:%M:%SZ", &utc);
-    return json_pack("{so so ss}", "message", json_text(problem->error.message), "hint",
-                     json_text(problem->error.hint), "since", since);
+    return json_pack("{so so ss}", "message", text, "hint", json_text(problem->error.hint), "since",
+                     since);
 }
 
-static json_t *describe_problems(const struct observation *seen)
+static json_t *describe_problems(const struct observation *seen, const json_t *sources)
 {
     json_t *problems = json_array();
-    for (size_t i = 0; i < seen->health.problem_count; i++)
-        problems = appended(problems, describe_problem(&seen->health.problems[i]));
+    for (size_t i = 0; i < seen->health.problem_count; i++) {
+        const json_t *held = i < seen->health.persist_problem_count ? sources : NULL;
+        problems = appended(problems, describe_problem(&seen->health.problems[i], held));
+    }
     for (size_t i = 0; i < seen->current.relation_count; i++) {
         const struct relation_record *relation = &seen->current.relations[i];
         struct problem problem = {.since_us = relation->held.since_us};
         if (relation->held.count) {
             held_describe(&relation->held, relation->name, &problem.error);
-            problems = appended(problems, describe_problem(&problem));
+            problems = appended(problems, describe_problem(&problem, NULL));
         }
     }
     return problems;
@@ -156,7 +188,7 @@ static json_t *describe_all(const struct observation *seen, json_t *sources, jso
                      "checkpoint", checkpoint, "recovery", "undone_keys",
                      (json_int_t)seen->current.undone_keys, "keys", keys, "calls", "in_flight", 0,
                      "retained", 0, "replayed", 0, "sources", sources, "tables", tables, "sinks",
-                     "problems", describe_problems(seen));
+                     "problems", describe_problems(seen, sources));
 }
 
 static int append_text(const char *text, size_t size, void *json)

@@ -16,6 +16,7 @@
 #define APPLIED_KEY ((struct slice){"\0\0\0\0\0applied", DISK_PREFIX_BYTES + 7})
 #define LOOKUP_BATCH_KEYS ((size_t)128)
 
+/* At HEADER_LEVEL, RocksDB's LOG stays empty. A failed write to it would abort the process. */
 static const char *const tuning = "create_if_missing=true;"
                                   "compaction_style=kCompactionStyleUniversal;"
                                   "level0_file_num_compaction_trigger=12;"
@@ -63,10 +64,12 @@ static bool succeeded(const struct disk *disk, char *message, struct error *erro
     if (!message)
         return true;
     if (slice_starts_with(slice_of(message), slice_of("IO error")) &&
-        !strstr(message, "No such file"))
-        error_set(error, ERROR_IO, "cannot use the store in %s: %s", disk->folder, message);
-    else
+        !strstr(message, "No such file")) {
+        error_set_reported(error, message);
+        error_set_place(error, "cannot use the store in %s", disk->folder);
+    } else {
         error_set_damaged(error, disk->folder, "%s", message);
+    }
     rocksdb_free(message);
     return false;
 }
@@ -90,25 +93,53 @@ static void release(struct handle *handle)
     free(handle);
 }
 
+static struct path incoming_path(const struct disk *disk)
+{
+    return path_of("%s/incoming", disk->folder);
+}
+
+static bool open_database(const struct disk *disk, const rocksdb_options_t *options,
+                          struct handle *handle, struct error *error)
+{
+    const char *name = "default";
+    char *message = NULL;
+    handle->database =
+        handle->writable
+            ? rocksdb_open_column_families(options, disk->folder, 1, &name, &options,
+                                           &handle->family, &message)
+            : rocksdb_open_for_read_only_column_families(options, disk->folder, 1, &name, &options,
+                                                         &handle->family, 0, &message);
+    return succeeded(disk, message, error);
+}
+
+/* When an ingestion fails to sync the MANIFEST, RocksDB deletes the file that the MANIFEST now
+ * names. This opens the last state whose files are all there; APPLIED_KEY tells if that will do. */
+static bool open_before_failed_ingestion(const struct disk *disk, struct handle *handle,
+                                         struct error *error)
+{
+    struct path incoming = incoming_path(disk);
+    struct file_info info;
+    TRY(path_describe(incoming.text, &info, error) && info.kind != FILE_MISSING);
+    char *message = NULL;
+    rocksdb_options_t *options = rocksdb_options_create();
+    rocksdb_get_options_from_string(disk->options, "best_efforts_recovery=true", options, &message);
+    bool ok = succeeded(disk, message, error) && open_database(disk, options, handle, error);
+    rocksdb_options_destroy(options);
+    return ok;
+}
+
 /* Readers of the handle before keep it, and all its files open, for as long as they need. */
 static bool reopen(struct disk *disk, bool writable, struct error *error)
 {
     struct handle *handle = calloc(1, sizeof *handle);
     if (!handle)
         return FAIL_MEMORY(error);
-    const char *name = "default";
-    const rocksdb_options_t *options = disk->options;
-    char *message = NULL;
-    handle->database =
-        writable ? rocksdb_open_column_families(options, disk->folder, 1, &name, &options,
-                                                &handle->family, &message)
-                 : rocksdb_open_for_read_only_column_families(
-                       options, disk->folder, 1, &name, &options, &handle->family, 0, &message);
-    if (!succeeded(disk, message, error)) {
+    handle->writable = writable;
+    if (!open_database(disk, disk->options, handle, error) &&
+        !(error->kind == ERROR_DAMAGED && open_before_failed_ingestion(disk, handle, error))) {
         free(handle);
         return false;
     }
-    handle->writable = writable;
     handle->users = 1;
     monitor_enter(&disk->monitor);
     struct handle *before = disk->handle;
@@ -162,10 +193,13 @@ struct disk *disk_open(const char *folder, size_t cache_bytes, struct error *err
     disk->folder = strdup(folder);
     struct path current = path_of("%s/CURRENT", folder);
     struct file_info info;
+    /* RocksDB starts its threads now. */
+    sigset_t signals = thread_block_signals();
     bool ok = (disk->folder || FAIL_MEMORY(error)) && configure(disk, cache_bytes, error) &&
               path_describe(current.text, &info, error) &&
               (info.kind == FILE_MISSING || reopen(disk, false, error)) &&
               disk_get_many(disk, &APPLIED_KEY, 1, receive_applied, disk, error);
+    thread_restore_signals(&signals);
     if (!ok)
         disk_close(disk);
     return ok ? disk : NULL;
@@ -248,13 +282,23 @@ static bool ingest(struct disk *disk, const char *path, struct error *error)
     return succeeded(disk, message, error);
 }
 
+static bool check_applied(void *context, size_t index, struct slice value, struct error *error)
+{
+    (void)index;
+    const struct disk *disk = context;
+    uint64_t run = value.size == sizeof run ? load_u64(value.data) : 0;
+    return run >= disk->applied_run ||
+           FAIL_DAMAGED(error, disk->folder, "it has lost checkpoints that it held");
+}
+
 static bool become_writable(struct disk *disk, struct error *error)
 {
     /* Only one writable handle can be open, so a read-only one serves lookups in between. Opening
      * for writes fails, and is tried again later, while a query still reads the old one. */
     if (disk->needs_reopening) {
         rocksdb_cancel_all_background_work(disk->handle->database, 1);
-        TRY(reopen(disk, false, error));
+        TRY(reopen(disk, false, error) &&
+            disk_get_many(disk, &APPLIED_KEY, 1, check_applied, disk, error));
         disk->needs_reopening = false;
     }
     return (disk->handle && disk->handle->writable) ||
@@ -265,11 +309,13 @@ bool disk_apply(struct disk *disk, const struct run *run, struct error *error)
 {
     assert(run->number == disk->applied_run + 1);
     /* An earlier try may have linked the file into the store, so it must not be written over. */
-    struct path path = path_of("%s/incoming", disk->folder);
-    TRY(become_writable(disk, error) && path_remove(path.text, error) &&
-        write_sorted_file(disk, run, path.text, error) && ingest(disk, path.text, error));
-    disk->applied_run = run->number;
-    return true;
+    struct path path = incoming_path(disk);
+    sigset_t signals = thread_block_signals();
+    bool ok = become_writable(disk, error) && path_remove(path.text, error) &&
+              write_sorted_file(disk, run, path.text, error) && ingest(disk, path.text, error);
+    thread_restore_signals(&signals);
+    disk->applied_run += ok;
+    return ok;
 }
 
 static bool get_batch(struct disk *disk, const struct handle *handle, const struct slice *keys,

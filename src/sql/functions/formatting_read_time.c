@@ -399,8 +399,8 @@ bool formatting_read_time(struct call *call, const struct value *arguments, stru
                               .text = reader_of(arguments[0].bytes),
                               .zone_sign = 1,
                               .error = call->error};
-    int64_t date;
-    int64_t micros;
+    int64_t date = 0;
+    int64_t micros = 0;
     int64_t micros_east;
     TRY(format && read_fields(&reading, format) && time_of(&reading, &micros) &&
         date_of(&reading, &date) && offset_of(&reading, &micros_east));
