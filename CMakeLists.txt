@@ -79,6 +79,14 @@ add_executable(producer EXCLUDE_FROM_ALL tests/native/producer.c)
 target_link_libraries(producer PRIVATE failpoints pawl_core)
 add_dependencies(test_programs pawl-failpoints producer)
 
+# Loaded ahead of a sanitizer's runtime, so it cannot use one.
+add_library(faults MODULE EXCLUDE_FROM_ALL tests/native/faults.c)
+target_compile_options(faults PRIVATE -fno-sanitize=all)
+target_link_options(faults PRIVATE -fno-sanitize=all)
+add_executable(run-once EXCLUDE_FROM_ALL tests/native/run_once.c)
+target_link_libraries(run-once PRIVATE pawl_core)
+add_dependencies(test_programs faults run-once)
+
 file(GLOB unit_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
 foreach(source ${unit_sources})
   get_filename_component(name ${source} NAME_WE)

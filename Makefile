@@ -10,7 +10,7 @@ TEST_JOBS ?= $(shell expr 2 '*' $(JOBS))
 C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 NEED = @PYTHON=$(PYTHON) scripts/need-packages
 
-.PHONY: all configure venv install demo test test-sanitized test-long lint format bench clean
+.PHONY: all configure venv install demo test test-sanitized test-threads test-long lint format bench clean
 # Ninja is parallel by itself, and two package installs cannot run at once.
 .NOTPARALLEL:
 
@@ -44,6 +44,16 @@ test: all venv
 
 test-sanitized:
 	UBSAN_OPTIONS=print_stacktrace=1 $(MAKE) test BUILD=build/sanitized SANITIZE=address,undefined
+
+# ThreadSanitizer is slow, so it gets the tests in which threads meet, without the exhaustive ones.
+THREAD_TESTS = $(wildcard $(patsubst %,tests/test_%.py,\
+    crash running undo producers persistence handlers embedding))
+THREAD_CHOICE = not each_operation and not hundred_kills and not memory and not backlog and not every_kind
+
+test-threads:
+	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/threads.supp" \
+	    $(MAKE) test BUILD=build/threads SANITIZE=thread \
+	    ARGS="$(THREAD_TESTS) -k '$(THREAD_CHOICE)' $(ARGS)"
 
 test-long:
 	PAWL_ROUNDS=$${PAWL_ROUNDS:-20} $(MAKE) test
