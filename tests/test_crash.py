@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from itertools import pairwise
 
 from support.orders import PIPELINE, as_lines, expected_tables, random_orders, read_tables
 
@@ -155,6 +156,20 @@ def test_state_beyond_the_memory_budget_is_exact(pawl):
         ("0",),
     ]
     assert [path.name for path in (pawl.folder / "tmp").iterdir()] == [".keep"]
+
+
+def test_steps_shrink_when_a_later_stage_widens_the_rows(pawl):
+    pawl.pipeline("""
+        SET memory = '128MB'; SET workers = 2;
+        CREATE TABLE t (k int PRIMARY KEY, s text) WITH (connector = 'file', path = 't.csv');
+        CREATE MATERIALIZED VIEW wide AS SELECT k, repeat(s, 20) FROM t;
+        CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM t;
+    """)
+    pawl.write("t.csv", "k,s\n" + "".join(f"{k},{'x' * 50}\n" for k in range(30_000)))
+    pawl.run_once()
+    # The count changes once a step. Each of a step's rows takes 1,000 bytes of the inboxes' 8%.
+    counts = [entry["row"]["count"] for entry in pawl.tail("counted")]
+    assert max(after - before for before, after in pairwise(counts)) * 1000 < 0.08 * 128 * 2**20
 
 
 def test_idle_keys_leave_memory_and_come_back(pawl, seed):

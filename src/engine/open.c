@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define FIRST_LANE_BYTES MIB
+/* Small, since nothing is known yet of how much the pipeline makes of a byte. */
+#define FIRST_LANE_BYTES (128 * KIB)
 
 void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
                 ...)

@@ -167,6 +167,8 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
     feed->record->records += outcome->records;
     TRY(rejects_add(engine, feed->record, outcome->rejects, outcome->reject_count, error) &&
         step_finish(engine, error));
+    fullest_lane =
+        MAX(fullest_lane, graph_settled_bytes(engine->graph) / engine->settings->workers);
     if (outcome->lanes_kept)
         size_next_step(engine, feed, outcome->bytes / outcome->lanes_kept, fullest_lane,
                        clock_steady_ms() - started_ms);

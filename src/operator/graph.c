@@ -15,6 +15,7 @@ struct graph {
     struct buffer stages;               /* each after those that feed it */
     struct buffer transforms;
     struct buffer one_row_outlets; /* of new views, until they have had their row */
+    size_t settled_bytes;
 };
 
 /* Building one relation. */
@@ -299,6 +300,11 @@ size_t graph_lane_bytes(const struct graph *graph, size_t lane)
     return bytes;
 }
 
+size_t graph_settled_bytes(const struct graph *graph)
+{
+    return graph->settled_bytes;
+}
+
 void graph_discard(struct graph *graph, size_t lane)
 {
     for (size_t i = 0; stage_at(graph, i); i++)
@@ -313,8 +319,12 @@ bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, s
                       &one_row, error));
     buffer_free(&graph->one_row_outlets);
 
-    for (size_t i = 0; stage_at(graph, i); i++)
+    graph->settled_bytes = 0;
+    for (size_t i = 0; stage_at(graph, i); i++) {
+        for (size_t lane = 0; lane < graph->lane_count; lane++)
+            graph->settled_bytes += stage_inbox_bytes(stage_at(graph, i), lane);
         TRY(stage_run(stage_at(graph, i), store, pool, graph->lanes, error));
+    }
     for (size_t lane = 0; lane < graph->lane_count; lane++)
         TRY(held_apply(&graph->lanes[lane].held_notes, store_shard(store, 0), error));
     return true;

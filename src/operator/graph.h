@@ -38,6 +38,9 @@ size_t graph_lane_bytes(const struct graph *graph, size_t lane);
 /* Forgets the rows that a lane has delivered in this step. */
 void graph_discard(struct graph *graph, size_t lane);
 
+/* What all inboxes held during the last graph_settle, with what stages sent to later ones. */
+size_t graph_settled_bytes(const struct graph *graph);
+
 /* Runs every stage on what it was delivered, until nothing is in flight. */
 MUST_CHECK bool graph_settle(struct graph *graph, struct store *store, struct pool *pool,
                              struct error *error);
