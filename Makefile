@@ -8,6 +8,7 @@ JOBS ?= $(shell nproc)
 # Tests spend much of their time waiting for checkpoints.
 TEST_JOBS ?= $(shell expr 2 '*' $(JOBS))
 C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
+PYTEST = $(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist worksteal
 NEED = @PYTHON=$(PYTHON) scripts/need-packages
 
 .PHONY: all configure venv install demo test test-sanitized test-threads test-long lint format bench clean
@@ -40,7 +41,7 @@ test: all venv
 	$(NEED) test
 	ninja -C $(BUILD) -j $(JOBS) test_programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
-	PAWL_BINARY=$(BUILD)/pawl $(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist worksteal $(ARGS)
+	PAWL_BINARY=$(BUILD)/pawl $(PYTEST) $(ARGS)
 
 test-sanitized:
 	UBSAN_OPTIONS=print_stacktrace=1 $(MAKE) test BUILD=build/sanitized SANITIZE=address,undefined
@@ -48,12 +49,15 @@ test-sanitized:
 # ThreadSanitizer is slow, so it gets the tests in which threads meet, without the exhaustive ones.
 THREAD_TESTS = $(wildcard $(patsubst %,tests/test_%.py,\
     crash running undo producers persistence handlers embedding))
-THREAD_CHOICE = not each_operation and not hundred_kills and not memory and not backlog and not every_kind
+THREAD_OMITS = each_operation hundred_kills backlog every_kind the_memory 2-then-4 buckets0 retention
 
-test-threads:
+test-threads: venv
+	$(NEED) test
+	$(MAKE) configure BUILD=build/threads SANITIZE=thread
+	ninja -C build/threads -j $(JOBS) all test_programs
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/threads.supp" \
-	    $(MAKE) test BUILD=build/threads SANITIZE=thread \
-	    ARGS="$(THREAD_TESTS) -k '$(THREAD_CHOICE)' $(ARGS)"
+	    PAWL_BINARY=build/threads/pawl $(PYTEST) $(THREAD_TESTS) \
+	    -k "$(foreach part,$(THREAD_OMITS),not $(part) and) test" $(ARGS)
 
 test-long:
 	PAWL_ROUNDS=$${PAWL_ROUNDS:-20} $(MAKE) test

@@ -372,7 +372,7 @@ def test_a_limit_on_file_size(case, is_first, limit):
     case.pawl.stop()
 
 
-@pytest.mark.parametrize(("limit", "place"), [(0, "lock"), (700, "store/")])
+@pytest.mark.parametrize(("limit", "place"), [(10, "lock"), (700, "store/")])
 def test_a_limit_on_file_size_does_not_kill_an_embedding_program(case, limit, place):
     """The program leaves SIGXFSZ fatal, and recovery writes on the program's own thread."""
     case.pawl.run_once()
