@@ -7,11 +7,11 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 # Tests spend much of their time waiting for checkpoints.
 TEST_JOBS ?= $(shell expr 2 '*' $(JOBS))
-C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 PYTEST = $(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist worksteal
+C_FILES = $(shell find include src tests bench examples -name '*.[ch]' | sort)
 NEED = @PYTHON=$(PYTHON) scripts/need-packages
 
-.PHONY: all configure venv install demo test test-sanitized test-threads test-long lint format bench clean
+.PHONY: all examples configure venv install demo test test-sanitized test-threads test-long lint format bench clean
 # Ninja is parallel by itself, and two package installs cannot run at once.
 .NOTPARALLEL:
 
@@ -33,6 +33,9 @@ $(VENV)/requirements.txt: requirements.txt
 
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)
+
+examples: all
+	ninja -C $(BUILD) -j $(JOBS) examples
 
 demo: all
 	@$(BUILD)/pawl demo
@@ -80,7 +83,7 @@ format: venv
 	$(VENV)/bin/ruff format
 
 bench: all venv
-	ninja -C $(BUILD) orders
+	ninja -C $(BUILD) orders counter
 	$(VENV)/bin/python -m bench --build $(BUILD) $(ARGS)
 
 clean:

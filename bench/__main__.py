@@ -7,11 +7,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import idle, tables, totals
+from bench import idle, state, tables, totals
 from bench.report import Result, describe_machine, print_results
 from bench.workspace import BenchmarkError, Workspace, names_from, positive
 
-BENCHMARKS = {"totals": totals, "idle": idle, "tables": tables}
+BENCHMARKS = {"totals": totals, "idle": idle, "tables": tables, "state": state}
 
 
 def parse_options() -> argparse.Namespace:

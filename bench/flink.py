@@ -44,7 +44,7 @@ def printed_changes(path: Path) -> Iterator[tuple[int, bytes]]:
                 yield (1 if change[1] == b"+" else -1), change[2].replace(b", ", b",")
 
 
-def run_job(workspace: Workspace, job: str, source: Path) -> tuple[Usage, Answer]:
+def run_job(workspace: Workspace, job: str, source: Path, backend: str) -> tuple[Usage, Answer]:
     """Runs twice: timed with a sink that discards, and untimed with one that prints."""
     jars = f"{install(workspace)}/*"
     with workspace.scratch() as scratch:
@@ -55,8 +55,8 @@ def run_job(workspace: Workspace, job: str, source: Path) -> tuple[Usage, Answer
         java = ["java", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"]
         command = [*java, "-cp", f"{jars}:{scratch}", job, f"{scratch}/input", f"{scratch}/state"]
         output = scratch / "output"
-        process = measure([*command, "blackhole"], output)
+        process = measure([*command, "blackhole", backend], output)
         job_seconds = float(output.read_text().split()[-1])
-        measure([*command, "print"], output)
+        measure([*command, "print", backend], output)
         answer = Answer.of_changes(printed_changes(output))
     return Usage(job_seconds, process.peak_megabytes), answer

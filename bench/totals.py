@@ -29,11 +29,13 @@ CASES = {
 }
 
 
-def run_pawl(workspace: Workspace, orders: Path) -> tuple[Usage, Answer]:
+def run_pawl(workspace: Workspace, orders: Path, *options: str) -> tuple[Usage, Answer]:
     with workspace.scratch() as scratch:
         pawl: list[str | Path] = [workspace.pawl, "--state", scratch / "state"]
         output = scratch / "output"
-        usage = measure([*pawl, "run", PIPELINE, "--once"], output, {"ORDERS": str(orders)})
+        usage = measure(
+            [*pawl, "run", PIPELINE, "--once", *options], output, {"ORDERS": str(orders)}
+        )
         measure([*pawl, "query", "SELECT * FROM totals", "--format", "csv"], output)
         return usage, Answer.of_csv(output)
 
@@ -46,7 +48,7 @@ def run_duckdb(workspace: Workspace, orders: Path) -> tuple[Usage, Answer]:
 
 
 def run_flink(workspace: Workspace, orders: Path) -> tuple[Usage, Answer]:
-    return flink.run_job(workspace, "FlinkTotals", orders)
+    return flink.run_job(workspace, "FlinkTotals", orders, "hashmap")
 
 
 PEERS = {"duckdb": run_duckdb, "flink": run_flink}

@@ -59,8 +59,11 @@ typedef void pawl_log_function(void *context, pawl_log_level level, const char *
 /* Reads and plans a pipeline file. Nothing touches the state directory until it runs. */
 PAWL_CHECKED pawl_error *pawl_pipeline_open(const char *file, const char *state_directory,
                                             pawl_pipeline **pipeline);
-/* Stops a run that was started, and waits for it. Close the pipeline's producers first. */
+/* Stops a run that was started, and waits for it. Close its producers and feeds first. */
 PAWL_API void pawl_pipeline_close(pawl_pipeline *pipeline);
+
+/* In full, for pawl_query and its kin. */
+PAWL_API const char *pawl_pipeline_state_directory(const pawl_pipeline *pipeline);
 
 /* Overrides a SET in the file. */
 PAWL_CHECKED pawl_error *pawl_pipeline_set(pawl_pipeline *pipeline, const char *name,
@@ -80,6 +83,9 @@ PAWL_CHECKED pawl_error *pawl_pipeline_run(pawl_pipeline *pipeline);
 PAWL_CHECKED pawl_error *pawl_pipeline_run_once(pawl_pipeline *pipeline);
 /* Recovers, and then runs the pipeline on a thread of its own until it is stopped or fails. */
 PAWL_CHECKED pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline);
+/* Takes one step, if there is work for one. If the pipeline was not started, the first call starts
+ * it so that it takes input and fires timers only in these calls. A failure ends the run. */
+PAWL_CHECKED pawl_error *pawl_pipeline_step(pawl_pipeline *pipeline, bool *has_worked);
 /* Waits for the end of a run that was started, and gives its outcome. */
 PAWL_CHECKED pawl_error *pawl_pipeline_wait(pawl_pipeline *pipeline);
 /* Makes the current or next run checkpoint and return. Safe in any thread or signal handler. */
@@ -126,6 +132,116 @@ PAWL_API void pawl_row_set_time(pawl_row *row, size_t column, int64_t time_us);
 /* Any type, as PostgreSQL reads it. A null pointer sets NULL. */
 PAWL_API void pawl_row_set_text(pawl_row *row, size_t column, const char *text);
 PAWL_API void pawl_row_set_bytes(pawl_row *row, size_t column, const void *bytes, size_t size);
+
+/* Feeds push rows to a source with connector = 'app', while its pipeline runs. They may be used on
+ * other threads than the pipeline's handle. */
+
+typedef struct pawl_feed pawl_feed;
+
+PAWL_CHECKED pawl_error *pawl_feed_open(pawl_pipeline *pipeline, const char *source,
+                                        pawl_feed **feed);
+PAWL_API void pawl_feed_close(pawl_feed *feed);
+
+/* A row with the source's columns, all NULL. The caller frees it. */
+PAWL_CHECKED pawl_error *pawl_feed_new_row(pawl_feed *feed, pawl_row **row);
+/* Sequence numbers start at 1 and rise. A row whose number is not above the last one's is taken for
+ * a repeat, and dropped. Waits while the pipeline is behind; a stepped one gives PAWL_ERROR_BUSY.
+ */
+PAWL_CHECKED pawl_error *pawl_feed_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row);
+/* The last number that a checkpoint covers, or 0. After a restart, push the rows after it again. */
+PAWL_CHECKED pawl_error *pawl_feed_durable(pawl_feed *feed, uint64_t *sequence);
+PAWL_CHECKED pawl_error *pawl_feed_last_pushed(pawl_feed *feed, uint64_t *sequence);
+/* Returns once every row that was pushed is durable. */
+PAWL_CHECKED pawl_error *pawl_feed_flush(pawl_feed *feed);
+
+/* Handlers get each key's rows in order. They run on the pipeline's threads, several keys at once,
+ * and a row that a crash took back is handled again. See docs/handlers.md.
+ *
+ * A context, and every pointer that comes from it, is valid only during the call. The functions on
+ * it return no errors: after the first failure they do nothing, and when the handler returns, all
+ * that the call did is taken back. Bytes that they give are aligned to 8, and have a zero byte
+ * after them. A `size_t *` result may be NULL. */
+
+typedef struct pawl_context pawl_context;
+
+typedef void pawl_row_function(pawl_context *context, pawl_row *row);
+typedef void pawl_timer_function(pawl_context *context, const char *name, int64_t time_us);
+
+/* `on_timer` and `data` may be NULL. */
+PAWL_CHECKED pawl_error *pawl_pipeline_add_handler(pawl_pipeline *pipeline, const char *name,
+                                                   pawl_row_function *on_row,
+                                                   pawl_timer_function *on_timer, void *data);
+/* A library of handlers defines this, and adds them in it. */
+extern PAWL_API pawl_error *pawl_register_handlers(pawl_pipeline *pipeline);
+
+PAWL_API void *pawl_handler_data(pawl_context *context);
+/* The key's columns, in the order of the table's `key` option. */
+PAWL_API pawl_row *pawl_key(pawl_context *context);
+/* Whether the row takes back an earlier one, as the rows of an aggregate do. */
+PAWL_API bool pawl_is_retraction(pawl_context *context);
+PAWL_API int64_t pawl_now(pawl_context *context);
+/* As of the rows before this one. INT64_MIN if there is none yet. */
+PAWL_API int64_t pawl_watermark(pawl_context *context);
+/* Makes this row or timer a bad record. */
+PAWL_API void pawl_fail(pawl_context *context, const char *message);
+PAWL_API bool pawl_has_failed(pawl_context *context);
+
+/* Set the columns of this row, and then emit it, which clears it again. */
+PAWL_API pawl_row *pawl_output(pawl_context *context);
+PAWL_API void pawl_emit(pawl_context *context);
+
+/* Values, maps, lists and timers have names, each kind its own. What is not there reads as NULL. */
+PAWL_API const void *pawl_value_get(pawl_context *context, const char *name, size_t *size);
+PAWL_API void pawl_value_set(pawl_context *context, const char *name, const void *value,
+                             size_t size);
+PAWL_API void pawl_value_remove(pawl_context *context, const char *name);
+/* 0 if it is not there. */
+PAWL_API int64_t pawl_value_get_int(pawl_context *context, const char *name);
+PAWL_API void pawl_value_set_int(pawl_context *context, const char *name, int64_t value);
+
+PAWL_API uint64_t pawl_map_size(pawl_context *context, const char *map);
+PAWL_API const void *pawl_map_get(pawl_context *context, const char *map, const void *key,
+                                  size_t key_size, size_t *size);
+PAWL_API void pawl_map_put(pawl_context *context, const char *map, const void *key, size_t key_size,
+                           const void *value, size_t size);
+PAWL_API void pawl_map_remove(pawl_context *context, const char *map, const void *key,
+                              size_t key_size);
+/* The next key in byte order, or after NULL the first. */
+PAWL_API const void *pawl_map_next(pawl_context *context, const char *map, const void *after,
+                                   size_t after_size, size_t *key_size);
+PAWL_API void pawl_map_clear(pawl_context *context, const char *map);
+
+PAWL_API uint64_t pawl_list_size(pawl_context *context, const char *list);
+PAWL_API const void *pawl_list_get(pawl_context *context, const char *list, uint64_t index,
+                                   size_t *size);
+PAWL_API void pawl_list_append(pawl_context *context, const char *list, const void *value,
+                               size_t size);
+PAWL_API void pawl_list_remove_first(pawl_context *context, const char *list);
+PAWL_API void pawl_list_clear(pawl_context *context, const char *list);
+
+typedef enum pawl_time_kind {
+    PAWL_CLOCK_TIME = 1,
+    PAWL_EVENT_TIME = 2, /* fires when the watermark reaches it */
+} pawl_time_kind;
+
+/* Replaces the timer that has this name. */
+PAWL_API void pawl_timer_set(pawl_context *context, const char *name, pawl_time_kind kind,
+                             int64_t time_us);
+PAWL_API void pawl_timer_cancel(pawl_context *context, const char *name);
+
+/* Removes all of the key's values, maps, lists and timers. */
+PAWL_API void pawl_delete_key(pawl_context *context);
+
+/* Testing handlers */
+
+/* A pipeline from text, for a test. Every source takes pushed rows, whatever its connector. The
+ * clock starts at 2026-01-01 UTC and stands still. Its state is temporary, and goes when it is
+ * closed. */
+PAWL_CHECKED pawl_error *pawl_test_open(const char *sql, pawl_pipeline **pipeline);
+/* These two return when all that follows from them can be queried. A row is a JSON object. */
+PAWL_CHECKED pawl_error *pawl_test_push(pawl_pipeline *pipeline, const char *source,
+                                        const char *json);
+PAWL_CHECKED pawl_error *pawl_test_advance(pawl_pipeline *pipeline, int64_t duration_us);
 
 /* Producers write to a stored table that no INSERT fills, while its pipeline runs. They may be used
  * on other threads than the pipeline's handle. See docs/library.md for the protocol. */

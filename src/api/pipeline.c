@@ -5,16 +5,24 @@
 
 #include <stdlib.h>
 
+pawl_pipeline *pipeline_create(struct error *error)
+{
+    pawl_pipeline *pipeline = calloc(1, sizeof *pipeline);
+    if (!pipeline)
+        return FAIL_MEMORY_NULL(error);
+    monitor_init(&pipeline->monitor);
+    if (bell_open(&pipeline->bell, error))
+        return pipeline;
+    pawl_pipeline_close(pipeline);
+    return NULL;
+}
+
 pawl_error *pawl_pipeline_open(const char *file, const char *state_directory,
                                pawl_pipeline **pipeline)
 {
     struct error error;
-    pawl_pipeline *opened = calloc(1, sizeof *opened);
-    if (opened)
-        monitor_init(&opened->monitor);
-    bool ok = opened ? definition_load(&opened->definition, file, state_directory, &error) &&
-                           bell_open(&opened->bell, &error)
-                     : FAIL_MEMORY(&error);
+    pawl_pipeline *opened = pipeline_create(&error);
+    bool ok = opened && definition_load(&opened->definition, file, state_directory, &error);
     if (!ok)
         pawl_pipeline_close(opened);
     *pipeline = ok ? opened : NULL;
@@ -29,12 +37,16 @@ void pawl_pipeline_close(pawl_pipeline *pipeline)
         pawl_pipeline_stop(pipeline);
     thread_join(&pipeline->thread);
     monitor_destroy(&pipeline->monitor);
+    /* Files that cannot be removed are the system's to clean up. */
+    struct error ignored;
+    (void)!(pipeline->is_test && path_remove(pipeline->definition.directory, &ignored));
+    handlers_free(&pipeline->handlers);
     definition_free(&pipeline->definition);
     bell_close(&pipeline->bell);
     free(pipeline);
 }
 
-static bool require_idle(pawl_pipeline *pipeline, struct error *error)
+bool pipeline_require_idle(pawl_pipeline *pipeline, struct error *error)
 {
     monitor_enter(&pipeline->monitor);
     bool is_idle = !pipeline->is_running && !pipeline->thread.started;
@@ -46,7 +58,7 @@ pawl_error *pawl_pipeline_set(pawl_pipeline *pipeline, const char *name, const c
 {
     struct error error;
     struct settings settings = pipeline->definition.settings;
-    bool ok = require_idle(pipeline, &error) &&
+    bool ok = pipeline_require_idle(pipeline, &error) &&
               settings_set(&settings, (struct option){name, value, "--set"}, &error);
     if (ok)
         pipeline->definition.settings = settings;
@@ -57,7 +69,7 @@ pawl_error *pawl_pipeline_rebuild(pawl_pipeline *pipeline, const char *name)
 {
     struct error error;
     struct definition *definition = &pipeline->definition;
-    return api_outcome(require_idle(pipeline, &error) &&
+    return api_outcome(pipeline_require_idle(pipeline, &error) &&
                            names_add(&definition->rebuilt, name, &definition->arena, &error),
                        &error);
 }
@@ -66,7 +78,7 @@ pawl_error *pawl_pipeline_remove(pawl_pipeline *pipeline, const char *name)
 {
     struct error error;
     struct definition *definition = &pipeline->definition;
-    return api_outcome(require_idle(pipeline, &error) &&
+    return api_outcome(pipeline_require_idle(pipeline, &error) &&
                            names_add(&definition->removed, name, &definition->arena, &error),
                        &error);
 }
@@ -82,7 +94,10 @@ pawl_error *pawl_pipeline_check(pawl_pipeline *pipeline, char **plan)
     struct error error;
     struct buffer text = {0};
     plan_explain(pipeline->definition.plan, &text);
-    return api_text_outcome(engine_check(&pipeline->definition, &error), &text, plan, &error);
+    bool ok = pipeline_require_idle(pipeline, &error) &&
+              handlers_prepare(pipeline, false, &error) &&
+              engine_check(&pipeline->definition, &error);
+    return api_text_outcome(ok, &text, plan, &error);
 }
 
 static void pass_log_on(void *context, bool is_warning, const char *message, const char *hint)
@@ -120,17 +135,28 @@ void pipeline_leave(pawl_pipeline *pipeline, struct engine *engine)
     monitor_leave(&pipeline->monitor);
 }
 
-static bool begin_run(pawl_pipeline *pipeline, bool once, struct error *error)
+enum run_kind {
+    RUN_FOLLOWING,
+    RUN_ONCE,
+    RUN_STEPPED
+};
+
+static bool begin_run(pawl_pipeline *pipeline, enum run_kind kind, struct error *error)
 {
+    TRY(pipeline_require_idle(pipeline, error) && handlers_prepare(pipeline, true, error));
+    pipeline->is_stepped = kind == RUN_STEPPED;
     struct engine_config config = {
         .definition = &pipeline->definition,
-        .once = once,
+        .handlers = pipeline->handlers.codes,
+        .clock_us = pipeline->is_test ? &pipeline->test_clock_us : NULL,
+        .once = kind == RUN_ONCE,
+        .is_stepped = pipeline->is_stepped,
         .bell = &pipeline->bell,
         .stopping = &pipeline->stopping,
         .log = pass_log_on,
         .log_context = pipeline,
     };
-    struct engine *engine = require_idle(pipeline, error) ? engine_open(&config, error) : NULL;
+    struct engine *engine = engine_open(&config, error);
     TRY(engine);
     /* The edit is committed, and a later run must not make it again. */
     pipeline->definition.rebuilt = (struct name_list){0};
@@ -163,10 +189,10 @@ static bool finish_run(pawl_pipeline *pipeline, struct error *error)
     return ok;
 }
 
-static pawl_error *run(pawl_pipeline *pipeline, bool once)
+static pawl_error *run(pawl_pipeline *pipeline, enum run_kind kind)
 {
     struct error error;
-    return api_outcome(begin_run(pipeline, once, &error) && finish_run(pipeline, &error), &error);
+    return api_outcome(begin_run(pipeline, kind, &error) && finish_run(pipeline, &error), &error);
 }
 
 static void *run_in_background(void *argument)
@@ -177,10 +203,10 @@ static void *run_in_background(void *argument)
     return NULL;
 }
 
-pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline)
+static pawl_error *start(pawl_pipeline *pipeline, enum run_kind kind)
 {
     struct error error;
-    if (!begin_run(pipeline, false, &error))
+    if (!begin_run(pipeline, kind, &error))
         return api_outcome(false, &error);
     bool ok =
         thread_start(&pipeline->thread, THREAD_STACK_BYTES, run_in_background, pipeline, &error);
@@ -189,6 +215,32 @@ pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline)
         run_in_background(pipeline);
     }
     return api_outcome(ok, &error);
+}
+
+pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline)
+{
+    return start(pipeline, RUN_FOLLOWING);
+}
+
+pawl_error *pawl_pipeline_step(pawl_pipeline *pipeline, bool *has_worked)
+{
+    *has_worked = false;
+    pawl_error *failure = pipeline->thread.started ? NULL : start(pipeline, RUN_STEPPED);
+    if (failure)
+        return failure;
+    struct error error;
+    uint64_t current = 0;
+    struct engine *engine = pipeline_enter(pipeline, &current, &error);
+    bool ok = engine && engine_step(engine, has_worked, &error);
+    pipeline_leave(pipeline, engine);
+    /* Every failure of a step ends the run, whose outcome then says why. */
+    failure = ok ? NULL : pawl_pipeline_wait(pipeline);
+    return failure ? failure : api_outcome(ok, &error);
+}
+
+const char *pawl_pipeline_state_directory(const pawl_pipeline *pipeline)
+{
+    return pipeline->definition.directory;
 }
 
 pawl_error *pawl_pipeline_wait(pawl_pipeline *pipeline)
@@ -202,12 +254,12 @@ pawl_error *pawl_pipeline_wait(pawl_pipeline *pipeline)
 
 pawl_error *pawl_pipeline_run(pawl_pipeline *pipeline)
 {
-    return run(pipeline, false);
+    return run(pipeline, RUN_FOLLOWING);
 }
 
 pawl_error *pawl_pipeline_run_once(pawl_pipeline *pipeline)
 {
-    return run(pipeline, true);
+    return run(pipeline, RUN_ONCE);
 }
 
 void pawl_pipeline_stop(pawl_pipeline *pipeline)

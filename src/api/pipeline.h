@@ -1,6 +1,7 @@
 /* A pipeline handle, and how the handles that depend on it reach its engine. */
 #pragma once
 
+#include "api/handlers.h"
 #include "base/thread.h"
 #include "engine/engine.h"
 #include "pawl.h"
@@ -12,7 +13,12 @@ struct pawl_pipeline {
     pawl_log_function *log;
     void *log_context;
 
+    struct handlers handlers;
+    bool is_test; /* then it has its own clock, and removes its state when it is closed */
+    _Atomic int64_t test_clock_us;
+
     struct control *control;
+    bool is_stepped;
     struct thread thread; /* of a run that was started */
     struct error outcome; /* of that run */
 
@@ -22,6 +28,10 @@ struct pawl_pipeline {
     uint64_t runs;
     size_t callers;
 };
+
+/* One without a definition yet. */
+MUST_CHECK pawl_pipeline *pipeline_create(struct error *error);
+MUST_CHECK bool pipeline_require_idle(pawl_pipeline *pipeline, struct error *error);
 
 /* Gives the engine, which then stays until pipeline_leave. If *run is 0, it is set to the current
  * run's number; otherwise it must still be that. */

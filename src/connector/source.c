@@ -1,8 +1,15 @@
 #include "connector/source.h"
 
+#include "connector/app/app_source.h"
 #include "connector/file/file_source.h"
 
-static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE};
+static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE, &APP_SOURCE_TYPE};
+
+bool source_is_common_option(const char *name)
+{
+    return strcmp(name, "connector") == 0 || strcmp(name, "event_time") == 0 ||
+           strcmp(name, "max_delay") == 0 || strcmp(name, "idle_after") == 0;
+}
 
 const struct source_type *source_type_of(const struct relation *relation, struct error *error)
 {

@@ -102,6 +102,8 @@ struct source_type {
     void (*save)(const struct source *source, struct buffer *position);
     /* A number that moves whenever `save` would write something else. */
     uint64_t (*revision)(const struct source *source);
+    /* Told each saved position once a checkpoint has made it durable. May be NULL. */
+    void (*acknowledge)(struct source *source, struct slice position);
     /* Lists the splits in a saved position, without touching the input. */
     bool (*list_splits)(struct slice position, struct arena *arena, struct split_list *list,
                         struct error *error);
@@ -109,6 +111,9 @@ struct source_type {
     bool (*check_history)(const struct source_config *config, struct slice position,
                           struct error *error);
 };
+
+/* Whether every source takes the option, so that a connector must let it pass. */
+bool source_is_common_option(const char *name);
 
 /* The type that a source's `connector` option names, once it has checked the relation. */
 MUST_CHECK const struct source_type *source_type_of(const struct relation *relation,

@@ -93,6 +93,12 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
             checkpointer->retentions[i] =
                 retention_of(engine->tables[i], &record->relations[i].producer, record->time_us);
     }
+    for (struct feed *feed = engine->feeds; feed < engine->feeds + engine->feed_count; feed++) {
+        buffer_clear(&feed->captured);
+        if (feed->source->type->acknowledge)
+            buffer_put_slice(&feed->captured, buffer_slice(&feed->record->position));
+        TRY(buffer_check(&feed->captured, error));
+    }
     engine->has_changes = false;
     checkpointer->retry_pause_ms = RETRY_MIN_MS;
     checkpointer->captures++;
@@ -109,12 +115,31 @@ uint64_t checkpoint_request(struct engine *engine)
     return engine->checkpointer.captures + 1;
 }
 
+static enum step_outcome request(struct engine *engine, void *capture, struct error *error)
+{
+    (void)error;
+    *(uint64_t *)capture = checkpoint_request(engine);
+    return STEP_DONE;
+}
+
+bool engine_checkpoint(struct engine *engine, struct error *error)
+{
+    uint64_t capture = 0;
+    struct visit visit = {.run = request, .context = &capture, .error = error};
+    return lobby_visit(engine, &visit, INT64_MAX) &&
+           lobby_await_commit(&engine->lobby, capture, error);
+}
+
 static void note_commit(struct engine *engine)
 {
     struct checkpointer *checkpointer = &engine->checkpointer;
     if (checkpointer->commit_is_noted || checkpointer->stage < CHECKPOINT_COMMITTED)
         return;
     checkpointer->commit_is_noted = true;
+    for (struct feed *feed = engine->feeds; feed < engine->feeds + engine->feed_count; feed++) {
+        if (feed->source->type->acknowledge)
+            feed->source->type->acknowledge(feed->source, buffer_slice(&feed->captured));
+    }
     monitor_enter(&engine->lobby.monitor);
     struct buffer before = engine->lobby.committed;
     engine->lobby.committed = checkpointer->record;

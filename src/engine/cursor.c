@@ -160,7 +160,8 @@ static bool compute_groups(struct cursor *cursor, struct error *error)
 {
     struct cursor_context *context = cursor->context;
     struct path folder = path_of("%s/%zu", context->scratch, context->scratch_stores++);
-    struct store_config store = {folder.text, 0, context->observer->budget.query / 8};
+    struct store_config store = {folder.text, 0, context->observer->budget.query / 8,
+                                 context->observer->budget.query / 4};
     TRY(layout_of_plan(cursor->plan, &cursor->arena, &cursor->layout, error) &&
         (cursor->store = store_open(&store, error)));
 

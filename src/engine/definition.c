@@ -1,20 +1,42 @@
 #include "engine/definition.h"
 
+#include "connector/app/app_source.h"
+
 #define FILE_MAX_BYTES (16 * MIB)
 
-static bool check_relations(struct definition *definition, struct error *error)
+static bool check_relations(struct definition *definition, bool is_test, struct error *error)
 {
     size_t count = definition->plan->relation_count;
     definition->source_types = ARENA_NEW(&definition->arena, const struct source_type *, count);
-    definition->table_options = ARENA_NEW(&definition->arena, struct table_options, count);
-    if (!definition->source_types || !definition->table_options)
+    definition->options = ARENA_NEW(&definition->arena, struct relation_options, count);
+    if (!definition->source_types || !definition->options)
         return FAIL_MEMORY(error);
     for (size_t i = 0; i < count; i++) {
         const struct relation *relation = definition->plan->relations[i];
         if (relation->kind == RELATION_SOURCE)
-            TRY(definition->source_types[i] = source_type_of(relation, error));
-        TRY(table_options_of(relation, &definition->table_options[i], error));
+            TRY(definition->source_types[i] =
+                    is_test ? &APP_SOURCE_TYPE : source_type_of(relation, error));
+        TRY(relation_options_of(relation, &definition->options[i], error));
     }
+    return true;
+}
+
+static bool plan_text(struct definition *definition, const char *file, const char *state_directory,
+                      struct error *error)
+{
+    struct arena *arena = &definition->arena;
+    const char *whole = path_resolve(arena, NULL, file, error);
+    TRY(whole && (definition->directory = path_resolve(arena, NULL, state_directory, error)));
+    struct path folder = path_parent(whole);
+    definition->file = arena_copy(arena, slice_of(file));
+    definition->folder = arena_copy(arena, slice_of(folder.text));
+    if (!definition->file || !definition->folder || definition->sql.failed)
+        return FAIL_MEMORY(error);
+
+    struct pipeline_text text = {definition->file, buffer_slice(&definition->sql), NULL};
+    TRY(definition->plan = plan_pipeline(&text, error));
+    for (size_t i = 0; i < definition->plan->settings.count; i++)
+        TRY(settings_set(&definition->settings, definition->plan->settings.options[i], error));
     return true;
 }
 
@@ -22,24 +44,21 @@ bool definition_load(struct definition *definition, const char *file, const char
                      struct error *error)
 {
     *definition = (struct definition){.settings = settings_default()};
-    struct arena *arena = &definition->arena;
     if (!file_read_all(file, FILE_MAX_BYTES, &definition->sql, error)) {
         error->kind = error->kind == ERROR_IO ? ERROR_INVALID : error->kind;
         return false;
     }
-    const char *whole = path_resolve(arena, NULL, file, error);
-    TRY(whole && (definition->directory = path_resolve(arena, NULL, state_directory, error)));
-    struct path folder = path_parent(whole);
-    definition->file = arena_copy(arena, slice_of(file));
-    definition->folder = arena_copy(arena, slice_of(folder.text));
-    if (!definition->file || !definition->folder)
-        return FAIL_MEMORY(error);
+    return plan_text(definition, file, state_directory, error) &&
+           check_relations(definition, false, error);
+}
 
-    struct pipeline_text text = {definition->file, buffer_slice(&definition->sql), NULL};
-    TRY(definition->plan = plan_pipeline(&text, error));
-    for (size_t i = 0; i < definition->plan->settings.count; i++)
-        TRY(settings_set(&definition->settings, definition->plan->settings.options[i], error));
-    return check_relations(definition, error);
+bool definition_for_test(struct definition *definition, const char *sql,
+                         const char *state_directory, struct error *error)
+{
+    *definition = (struct definition){.settings = settings_default()};
+    buffer_put_string(&definition->sql, sql);
+    return plan_text(definition, "test", state_directory, error) &&
+           check_relations(definition, true, error);
 }
 
 void definition_free(struct definition *definition)

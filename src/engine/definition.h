@@ -13,13 +13,16 @@ struct definition {
     struct pipeline_plan *plan;
     struct settings settings;
     const struct source_type **source_types; /* by relation */
-    struct table_options *table_options;     /* by relation */
+    struct relation_options *options;        /* by relation */
     struct name_list rebuilt, removed;
 };
 
 /* Touches nothing but the file. Free the definition even if this fails. */
 MUST_CHECK bool definition_load(struct definition *definition, const char *file,
                                 const char *state_directory, struct error *error);
+/* The same for a pipeline that is given as text. All its sources become app sources. */
+MUST_CHECK bool definition_for_test(struct definition *definition, const char *sql,
+                                    const char *state_directory, struct error *error);
 void definition_free(struct definition *definition);
 
 MUST_CHECK bool names_add(struct name_list *list, const char *name, struct arena *arena,

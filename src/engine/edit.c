@@ -231,6 +231,7 @@ bool edit_apply(const struct edit *edit, const struct definition *definition, st
         } else if (has_state(plan->relations[i])) {
             relation->spaces.first = FIRST_SPACE + record->spaces_used;
             relation->spaces.count = graph_space_count(plan->relations[i]);
+            relation->watermark_us = NO_WATERMARK;
             relation->held.space = relation->spaces.first + HELD_SPACE;
             record->spaces_used += relation->spaces.count;
             TRY(clock_random(&relation->identity, error));

@@ -4,6 +4,7 @@
 #include "base/bell.h"
 #include "engine/definition.h"
 #include "engine/observer.h"
+#include "operator/handler.h"
 
 #include <stdatomic.h>
 
@@ -11,7 +12,10 @@ struct engine;
 
 struct engine_config {
     const struct definition *definition;
+    const struct handler_code *handlers; /* by relation */
+    const _Atomic int64_t *clock_us; /* what handlers take for the time; NULL for the real one */
     bool once;
+    bool is_stepped;             /* it takes input and fires timers only in engine_step */
     const struct bell *bell;     /* wakes the engine */
     const atomic_bool *stopping; /* set it, then ring the bell */
     void (*log)(void *context, bool is_warning, const char *message, const char *hint);
@@ -24,7 +28,13 @@ MUST_CHECK struct engine *engine_open(const struct engine_config *config, struct
 MUST_CHECK bool engine_run(struct engine *engine, struct error *error);
 void engine_close(struct engine *engine);
 
-/* For any thread. Once engine_run has returned, a look is an ERROR_BUSY. */
+/* The next four are for any thread. Once engine_run has returned, a call to the engine or a look at
+ * it is an ERROR_BUSY. */
+struct source *engine_source(struct engine *engine, const struct relation *relation);
+/* Takes one step now, if there is work for one. */
+MUST_CHECK bool engine_step(struct engine *engine, bool *has_worked, struct error *error);
+/* Returns once all that was processed is committed. */
+MUST_CHECK bool engine_checkpoint(struct engine *engine, struct error *error);
 struct observer *engine_observer(struct engine *engine);
 
 /* Fails if engine_open would refuse the definition as an edit. Changes nothing. */

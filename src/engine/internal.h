@@ -13,6 +13,8 @@ struct feed {
     struct source *source;
     size_t lane_bytes;
     uint64_t saved_revision;
+    struct buffer captured; /* its position in the checkpoint that is being written */
+    int64_t last_data_us, watermark_then_us;
     enum source_supply supply; /* when it was last asked */
     struct problem problem;
 };
@@ -101,6 +103,7 @@ struct engine {
     size_t feed_count;
     struct checkpointer checkpointer;
 
+    struct loop *loop;     /* while it runs */
     struct expiry *expiry; /* that is under way, or NULL */
     int64_t expiry_due_ms;
     size_t next_expiring;
@@ -110,6 +113,13 @@ void engine_log(const struct engine *engine, bool is_warning, const char *hint, 
                 ...) PRINTF_LIKE(4);
 
 /* step.c */
+
+/* The time for handlers and watermarks. */
+int64_t step_now_us(const struct engine *engine);
+/* Fires the timers that are due, if there are any. */
+MUST_CHECK bool step_fire_timers(struct engine *engine, bool *has_worked, struct error *error);
+/* When, on the steady clock, that or an idle source's watermark needs attention. */
+int64_t step_timers_due_ms(const struct engine *engine);
 
 /* Takes what the feed has ready, if anything, through the whole pipeline. */
 enum step_outcome step_run(struct engine *engine, struct feed *feed, struct error *error);

@@ -60,7 +60,7 @@ static bool see_progress(struct stopped_observer *stopped, struct error *error)
 static bool see_rows(struct stopped_observer *stopped, struct error *error)
 {
     struct store_config config = {stopped->observer.directory, stopped->seen.committed.run,
-                                  stopped->observer.budget.block_cache};
+                                  stopped->observer.budget.block_cache, 0};
     return (stopped->store = store_open(&config, error)) &&
            store_snapshot(stopped->store, NULL, NULL, 0, &stopped->seen.snapshot, error);
 }

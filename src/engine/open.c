@@ -46,7 +46,8 @@ static bool read_stored(struct engine *engine, struct record *stored, struct err
 
 static bool recover_store(struct engine *engine, const struct record *stored, struct error *error)
 {
-    struct store_config config = {engine->directory, stored->run, engine->budget.block_cache};
+    struct store_config config = {engine->directory, stored->run, engine->budget.block_cache,
+                                  engine->budget.keys / 5 * 2};
     TRY(engine->store = store_open(&config, error));
     store_set_time(engine->store, clock_steady_ms());
     return store_recover(engine->store, error) && directory_sweep(engine->directory, stored, error);
@@ -64,7 +65,7 @@ static bool open_table(struct engine *engine, size_t index, struct error *error)
     struct table_config config = {
         .folder = folder.text,
         .layout = layout,
-        .options = definition->table_options[index],
+        .options = definition->options[index].table,
         .progress = &record->progress,
         .publisher = engine->publisher,
         .lane_count = engine->settings->workers,
@@ -89,6 +90,8 @@ static bool open_feed(struct engine *engine, size_t index, struct error *error)
         .relation = definition->plan->relations[index],
         .record = &engine->record.relations[index],
         .lane_bytes = FIRST_LANE_BYTES,
+        .last_data_us = step_now_us(engine),
+        .watermark_then_us = engine->record.relations[index].watermark_us,
     };
     struct source_config config =
         definition_source_config(definition, feed->relation, engine->config.once);
@@ -114,8 +117,16 @@ static bool open_relations(struct engine *engine, struct start *start, struct er
         struct relation_record *record = &engine->record.relations[i];
         TRY(!relation_is_stored(plan->relations[i]) || open_table(engine, i, error));
         TRY(plan->relations[i]->kind != RELATION_SOURCE || open_feed(engine, i, error));
-        start->relations[i] = (struct graph_relation){record->spaces.first, engine->tables[i],
-                                                      &record->held, !start->edit.kept[i]};
+        start->relations[i] = (struct graph_relation){
+            .first_space = record->spaces.first,
+            .table = engine->tables[i],
+            .held = &record->held,
+            .is_new = !start->edit.kept[i],
+            .event_time = engine->config.definition->options[i].event_time,
+            .watermark_us = &record->watermark_us,
+            .code = engine->config.handlers[i],
+            .state_ttl_ms = engine->config.definition->options[i].state_ttl_ms,
+        };
         engine->checkpointer.retentions[i].end = record->progress.log_end;
     }
     engine->graph = graph_create(plan, start->relations, engine->settings->workers, error);
@@ -220,8 +231,10 @@ void engine_close(struct engine *engine)
     thread_join(&engine->checkpointer.thread);
     expiry_abandon(engine);
     publisher_stop(engine->publisher);
-    for (size_t i = 0; i < engine->feed_count; i++)
+    for (size_t i = 0; i < engine->feed_count; i++) {
         engine->feeds[i].source->type->close(engine->feeds[i].source);
+        buffer_free(&engine->feeds[i].captured);
+    }
     graph_destroy(engine->graph);
     for (size_t i = 0; engine->tables && i < engine->record.relation_count; i++)
         table_close(engine->tables[i]);
@@ -233,6 +246,14 @@ void engine_close(struct engine *engine)
     arena_free(&engine->arena);
     file_close(&engine->lock);
     free(engine);
+}
+
+struct source *engine_source(struct engine *engine, const struct relation *relation)
+{
+    struct feed *feed = engine->feeds;
+    while (feed->relation != relation)
+        feed++;
+    return feed->source;
 }
 
 bool engine_check(const struct definition *definition, struct error *error)

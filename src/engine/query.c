@@ -64,14 +64,6 @@ static void list_ranges(struct query *query, const struct plan *plan)
         list_ranges(query, plan->inputs[i]);
 }
 
-static void mark_scanned(const struct plan *plan, bool *marked)
-{
-    if (plan->kind == PLAN_SCAN)
-        marked[plan->relation->index] = true;
-    for (size_t i = 0; i < plan->input_count; i++)
-        mark_scanned(plan->inputs[i], marked);
-}
-
 /* A view that holds an error lacks a row, and so does all that is computed from it. Only a lookup
  * can tell that its own row is not the one. */
 static bool check_held_errors(struct query *query, struct error *error)
@@ -82,7 +74,7 @@ static bool check_held_errors(struct query *query, struct error *error)
     bool *is_read = ARENA_NEW(&query->arena, bool, pipeline->relation_count);
     if (!is_read)
         return FAIL_MEMORY(error);
-    mark_scanned(query->plan->plan, is_read);
+    plan_mark_scanned(query->plan->plan, is_read);
     for (size_t i = pipeline->relation_count; i-- > 0;) {
         const struct relation *relation = pipeline->relations[i];
         const struct held_errors *held = &query->seen.current.relations[i].held;
@@ -94,7 +86,7 @@ static bool check_held_errors(struct query *query, struct error *error)
             return false;
         }
         if (relation->plan)
-            mark_scanned(relation->plan, is_read);
+            plan_mark_scanned(relation->plan, is_read);
     }
     return true;
 }

@@ -32,6 +32,7 @@ static void encode_relation(const struct relation_record *relation, struct buffe
     buffer_put_sized(out, buffer_slice(&relation->position));
     buffer_put_varint(out, relation->records);
     buffer_put_varint(out, relation->rejected);
+    buffer_put_signed(out, relation->watermark_us);
     progress_save(&relation->progress, out);
     buffer_put_varint(out, relation->held.space);
     buffer_put_signed(out, relation->held.count);
@@ -55,6 +56,7 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
     buffer_put_slice(&relation->position, reader_sized(reader));
     relation->records = reader_varint(reader);
     relation->rejected = reader_varint(reader);
+    relation->watermark_us = reader_signed(reader);
     TRY(progress_load(reader, &relation->progress, error));
     relation->held.space = (uint32_t)reader_varint(reader);
     relation->held.count = reader_signed(reader);

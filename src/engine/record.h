@@ -25,6 +25,7 @@ struct relation_record {
     const char *connector; /* empty, unless it is a source */
     struct buffer position;
     uint64_t records, rejected;
+    int64_t watermark_us;
 
     struct table_progress progress; /* has no partitions unless it is stored */
     struct held_errors held;

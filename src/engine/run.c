@@ -185,8 +185,10 @@ static bool rest(struct loop *loop, bool wants_input, struct error *error)
 {
     struct engine *engine = loop->engine;
     int64_t deadline_ms = MIN(checkpoint_due_ms(engine), tidy_due_ms(loop));
-    if (wants_input)
-        deadline_ms = MIN(deadline_ms, engine->expiry_due_ms);
+    if (wants_input) {
+        int64_t timers_due_ms = step_timers_due_ms(engine);
+        deadline_ms = MIN(MIN(deadline_ms, engine->expiry_due_ms), timers_due_ms);
+    }
     size_t count = 1;
     for (size_t i = 0; wants_input && i < engine->feed_count; i++) {
         struct source *source = engine->feeds[i].source;
@@ -224,14 +226,34 @@ static bool do_work(struct loop *loop, bool *may_rest, struct error *error)
         if (feed->supply == SOURCE_READY || loop->is_ending)
             return true;
     }
-    if (!engine->config.once || !is_exhausted(engine)) {
-        *may_rest = true;
+    bool has_fired;
+    TRY(step_fire_timers(engine, &has_fired, error));
+    if (has_fired || !engine->config.once || !is_exhausted(engine)) {
+        *may_rest = !has_fired;
         return true;
     }
     TRY(expiry_check(engine, error));
     if (!engine->expiry)
         begin_ending(loop);
     return true;
+}
+
+static enum step_outcome step_on_request(struct engine *engine, void *has_worked,
+                                         struct error *error)
+{
+    bool may_rest;
+    if (!do_work(engine->loop, &may_rest, error))
+        return STEP_BROKEN;
+    *(bool *)has_worked = !may_rest;
+    *error = engine->loop->halt;
+    return error->kind == ERROR_NONE ? STEP_DONE : STEP_HALTED;
+}
+
+bool engine_step(struct engine *engine, bool *has_worked, struct error *error)
+{
+    struct visit visit = {
+        .run = step_on_request, .context = has_worked, .needs_room = true, .error = error};
+    return lobby_visit(engine, &visit, INT64_MAX);
 }
 
 static bool run_loop(struct loop *loop, struct error *error)
@@ -242,7 +264,8 @@ static bool run_loop(struct loop *loop, struct error *error)
         if (loop->is_ending && !engine->has_changes &&
             engine->checkpointer.stage == CHECKPOINT_NONE)
             break;
-        bool can_work = !loop->is_ending && has_room(engine);
+        bool can_work =
+            !loop->is_ending && (!engine->config.is_stepped || engine->expiry) && has_room(engine);
         bool may_rest = true;
         TRY(!can_work || do_work(loop, &may_rest, error));
         TRY(!may_rest || rest(loop, can_work, error));
@@ -270,7 +293,9 @@ bool engine_run(struct engine *engine, struct error *error)
         .watched = ARENA_NEW(&engine->arena, struct pollfd, engine->feed_count + 1),
         .tidied_ms = clock_steady_ms(),
     };
+    engine->loop = &loop;
     bool ok = loop.watched ? run_loop(&loop, error) : FAIL_MEMORY(error);
+    engine->loop = NULL;
     lobby_close(&engine->lobby);
     struct error unreported;
     if (ok)

@@ -199,41 +199,92 @@ static bool read_partition_retention(const struct relation *table, struct option
                             "a date or a timestamp");
 }
 
-static bool set_table_option(const struct relation *relation, struct table_options *options,
-                             struct option option, struct error *error)
+static bool read_changelog_retention(struct option option, struct table_options *options,
+                                     struct error *error)
 {
-    if (is_named(option, "buckets"))
-        return read_count(option, TABLE_MAX_BUCKETS, &options->buckets, error);
-    if (is_named(option, "changelog_retention")) {
-        int64_t bytes;
-        bool is_size = read_quantity(option.value, size_units, &bytes);
-        options->retention_bytes = is_size ? (uint64_t)bytes : UINT64_MAX;
-        return is_size || read_quantity(option.value, time_units, &options->retention_ms) ||
-               fail_value(option, "a time or a size, such as '7d' or '10GB'", error);
-    }
-    static const char *const view_names[] = {"buckets", "changelog_retention", NULL};
-    static const char *const table_names[] = {
-        "merge_engine", "version_column",      "on_delete", "partition_retention",
-        "buckets",      "changelog_retention", NULL};
-    if (relation->kind != RELATION_TABLE)
-        return fail_name(option, "option", view_names, error);
-    if (is_named(option, "partition_retention"))
-        return read_partition_retention(relation, option, &options->partition_retention_ms, error);
-    /* The planner has judged the values of the others. */
-    for (const char *const *name = table_names; *name; name++) {
-        if (strcmp(option.name, *name) == 0)
-            return true;
-    }
-    return fail_name(option, "option", table_names, error);
+    int64_t bytes;
+    bool is_size = read_quantity(option.value, size_units, &bytes);
+    options->retention_bytes = is_size ? (uint64_t)bytes : UINT64_MAX;
+    return is_size || read_quantity(option.value, time_units, &options->retention_ms) ||
+           fail_value(option, "a time or a size, such as '7d' or '10GB'", error);
 }
 
-bool table_options_of(const struct relation *relation, struct table_options *options,
-                      struct error *error)
+static bool read_event_time(const struct relation *source, struct option option, size_t *column,
+                            struct error *error)
 {
-    *options = (struct table_options){
-        .buckets = 1, .retention_bytes = GIB, .retention_ms = -1, .partition_retention_ms = -1};
-    for (size_t i = 0; relation->kind != RELATION_SOURCE && i < relation->options.count; i++)
-        TRY(set_table_option(relation, options, relation->options.options[i], error));
+    for (*column = 0; *column < source->schema.count; ++*column) {
+        enum type_id type = source->schema.columns[*column].type.id;
+        if (strcasecmp(source->schema.columns[*column].name, option.value) == 0 &&
+            (type == TYPE_DATE || type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ))
+            return true;
+    }
+    return fail_value(option, "the name of one of its timestamp or date columns", error);
+}
+
+static bool set_source_option(const struct relation *source, struct event_time *time,
+                              struct option option, struct error *error)
+{
+    if (is_named(option, "event_time"))
+        return read_event_time(source, option, &time->column, error);
+    if (!is_named(option, "max_delay") && !is_named(option, "idle_after"))
+        return true;
+    if (option_find(source->options, "event_time"))
+        return read_duration(
+            option, 0, is_named(option, "max_delay") ? &time->max_delay_ms : &time->idle_after_ms,
+            error);
+    error_set(error, ERROR_INVALID, "%s: %s needs event_time", option.place, option.name);
+    return FAIL_HINT(error, "add event_time = 'column'");
+}
+
+static const char *const *option_names_of(const struct relation *relation)
+{
+    static const char *const of_view[] = {"buckets", "changelog_retention", NULL};
+    static const char *const of_table[] = {
+        "merge_engine", "version_column",      "on_delete", "partition_retention",
+        "buckets",      "changelog_retention", NULL};
+    static const char *const of_handler[] = {
+        "handler", "input", "key", "library", "state_ttl", "buckets", "changelog_retention", NULL};
+    return relation->kind == RELATION_TABLE     ? of_table
+           : relation->kind == RELATION_HANDLER ? of_handler
+                                                : of_view;
+}
+
+static bool set_stored_option(const struct relation *relation, struct relation_options *options,
+                              struct option option, struct error *error)
+{
+    const char *const *name = option_names_of(relation);
+    while (*name && strcmp(*name, option.name) != 0)
+        name++;
+    if (!*name)
+        return fail_name(option, "option", option_names_of(relation), error);
+    if (is_named(option, "buckets"))
+        return read_count(option, TABLE_MAX_BUCKETS, &options->table.buckets, error);
+    if (is_named(option, "changelog_retention"))
+        return read_changelog_retention(option, &options->table, error);
+    if (is_named(option, "partition_retention"))
+        return read_partition_retention(relation, option, &options->table.partition_retention_ms,
+                                        error);
+    return !is_named(option, "state_ttl") ||
+           read_duration(option, 1, &options->state_ttl_ms, error);
+}
+
+bool relation_options_of(const struct relation *relation, struct relation_options *options,
+                         struct error *error)
+{
+    *options = (struct relation_options){
+        .table = {.buckets = 1,
+                  .retention_bytes = GIB,
+                  .retention_ms = -1,
+                  .partition_retention_ms = -1},
+        .event_time = {.column = NO_COLUMN, .idle_after_ms = -1},
+        .state_ttl_ms = -1,
+    };
+    for (size_t i = 0; i < relation->options.count; i++) {
+        struct option option = relation->options.options[i];
+        TRY(relation->kind == RELATION_SOURCE
+                ? set_source_option(relation, &options->event_time, option, error)
+                : set_stored_option(relation, options, option, error));
+    }
     return true;
 }
 

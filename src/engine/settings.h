@@ -1,7 +1,7 @@
 /* A pipeline's settings, the options of its stored tables, and how its memory is shared out. */
 #pragma once
 
-#include "table/table.h"
+#include "operator/watermark.h"
 
 struct settings {
     size_t workers;
@@ -14,9 +14,15 @@ struct settings {
 struct settings settings_default(void);
 MUST_CHECK bool settings_set(struct settings *settings, struct option option, struct error *error);
 
-/* A source's options are its connector's, so its table has the defaults. */
-MUST_CHECK bool table_options_of(const struct relation *relation, struct table_options *options,
-                                 struct error *error);
+/* What a relation's WITH list says to the engine. The planner and the connectors judge the rest. */
+struct relation_options {
+    struct table_options table;
+    struct event_time event_time;
+    int64_t state_ttl_ms; /* -1 for none */
+};
+
+MUST_CHECK bool relation_options_of(const struct relation *relation,
+                                    struct relation_options *options, struct error *error);
 
 /* In bytes. Together with the program itself, these stay within the `memory` setting. */
 struct budget {

@@ -7,10 +7,9 @@
 
 #define LANE_MIN_BYTES (64 * KIB)
 #define LANE_MAX_BYTES (64 * MIB)
-/* Longer steps combine more rows, but keep queries and checkpoints waiting. */
-#define STEP_TARGET_MS 100
-/* Room for the rows of one lane, when all of a step's rows are numbered in order. */
-#define LANE_ORDER_BITS 48
+/* Longer steps combine more rows and more lookups, but keep queries and checkpoints waiting. */
+#define STEP_TARGET_MS 400
+#define IDLE_WATERMARK_TICK_MS 50
 
 struct reading {
     struct engine *engine;
@@ -123,7 +122,7 @@ static bool take_refusals(struct engine *engine, struct lane *lane, struct error
 /* Without `refused`, the rows that tables refuse go to pawl_rejects. */
 static bool settle(struct engine *engine, struct error *refused, struct error *error)
 {
-    TRY(graph_settle(engine->graph, engine->store, engine->pool, error));
+    TRY(graph_settle(engine->graph, engine->store, engine->pool, step_now_us(engine), error));
     for (size_t lane = 0; lane < engine->settings->workers; lane++)
         TRY(take_refusals(engine, graph_lane(engine->graph, lane), refused, error));
     return table_flush(engine->tables[0], error);
@@ -136,8 +135,9 @@ bool step_finish(struct engine *engine, struct error *error)
     TRY(settle(engine, engine->settings->skips_bad_records ? NULL : &refused, error));
     if (refused.kind != ERROR_NONE) {
         *error = refused;
-        return FAIL_HINT(error, "fix the input or the table and run again, or set on_bad_record = "
-                                "'skip' to keep such rows in pawl_rejects");
+        return FAIL_HINT(error,
+                         "fix the input or the pipeline and run again, or set on_bad_record = "
+                         "'skip' to keep such rows in pawl_rejects");
     }
     publisher_release(engine->publisher);
     return failpoint("step_released", error);
@@ -175,6 +175,56 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
     return true;
 }
 
+int64_t step_now_us(const struct engine *engine)
+{
+    return engine->config.clock_us ? *engine->config.clock_us : clock_wall_us();
+}
+
+static int64_t idle_after_ms(const struct engine *engine, const struct feed *feed)
+{
+    bool can_move = feed->watermark_then_us != NO_WATERMARK && !engine->config.once;
+    return can_move
+               ? engine->config.definition->options[feed->relation->index].event_time.idle_after_ms
+               : -1;
+}
+
+/* Once a source has been idle for long enough, its watermark moves on by the time that has passed.
+ */
+static void follow_idleness(const struct engine *engine, struct feed *feed, bool had_data)
+{
+    int64_t *watermark_us = &feed->record->watermark_us;
+    int64_t idle_us = step_now_us(engine) - feed->last_data_us;
+    int64_t after_ms = idle_after_ms(engine, feed);
+    if (had_data) {
+        feed->last_data_us += idle_us;
+        feed->watermark_then_us = *watermark_us;
+    } else if (after_ms >= 0 && idle_us / 1000 >= after_ms) {
+        int64_t moved_us = (int64_t)MIN((int128)feed->watermark_then_us + idle_us, INT64_MAX);
+        *watermark_us = MAX(*watermark_us, moved_us);
+    }
+}
+
+bool step_fire_timers(struct engine *engine, bool *has_worked, struct error *error)
+{
+    *has_worked = graph_due_us(engine->graph) <= step_now_us(engine);
+    if (!*has_worked)
+        return true;
+    store_set_time(engine->store, clock_steady_ms());
+    TRY(step_finish(engine, error));
+    engine->has_changes |= store_usage(engine->store).dirty_bytes > 0;
+    return true;
+}
+
+int64_t step_timers_due_ms(const struct engine *engine)
+{
+    int128 wait_ms = ((int128)graph_due_us(engine->graph) - step_now_us(engine)) / 1000 + 1;
+    for (size_t i = 0; i < engine->feed_count; i++) {
+        if (idle_after_ms(engine, &engine->feeds[i]) >= 0)
+            wait_ms = MIN(wait_ms, IDLE_WATERMARK_TICK_MS);
+    }
+    return clock_steady_ms() + (int64_t)MAX(wait_ms, 0);
+}
+
 enum step_outcome step_run(struct engine *engine, struct feed *feed, struct error *error)
 {
     struct source *source = feed->source;
@@ -184,6 +234,7 @@ enum step_outcome step_run(struct engine *engine, struct feed *feed, struct erro
         return STEP_HALTED;
     if (feed->supply == SOURCE_READY && !take_step(engine, feed, lanes, &outcome, error))
         return STEP_BROKEN;
+    follow_idleness(engine, feed, outcome.records || outcome.reject_count);
     engine->has_changes |= outcome.records || outcome.reject_count ||
                            source->type->revision(source) != feed->saved_revision;
     if (!outcome.stopped_by)

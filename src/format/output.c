@@ -64,15 +64,29 @@ void output_csv_row(struct schema schema, const struct value *row, struct buffer
     buffer_put_byte(out, '\n');
 }
 
+static void put_member(struct schema schema, size_t column, const struct value *value,
+                       struct buffer *out)
+{
+    if (column)
+        buffer_put_byte(out, ',');
+    json_quote(slice_of(schema.columns[column].name), out);
+    buffer_put_byte(out, ':');
+    value_format_json(schema.columns[column].type.id, value, out);
+}
+
 void output_json_row(struct schema schema, const struct value *row, struct buffer *out)
 {
     buffer_put_byte(out, '{');
-    for (size_t c = 0; c < schema.count; c++) {
-        if (c > 0)
-            buffer_put_byte(out, ',');
-        json_quote(slice_of(schema.columns[c].name), out);
-        buffer_put_byte(out, ':');
-        value_format_json(schema.columns[c].type.id, &row[c], out);
-    }
+    for (size_t column = 0; column < schema.count; column++)
+        put_member(schema, column, &row[column], out);
     buffer_put_string(out, "}\n");
+}
+
+void output_json_object(struct schema schema, struct value *const *columns, size_t row,
+                        struct buffer *out)
+{
+    buffer_put_byte(out, '{');
+    for (size_t column = 0; column < schema.count; column++)
+        put_member(schema, column, &columns[column][row], out);
+    buffer_put_byte(out, '}');
 }

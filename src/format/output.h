@@ -1,4 +1,5 @@
-/* Rows as text. `row` has a value for each column. Every call appends one whole line. */
+/* Rows as text. `row` has a value for each column. Each appends one whole line,
+ * unless it says otherwise. */
 #pragma once
 
 #include "value/value.h"
@@ -9,3 +10,6 @@ void output_csv_row(struct schema schema, const struct value *row, struct buffer
 
 /* One compact JSON object. */
 void output_json_row(struct schema schema, const struct value *row, struct buffer *out);
+/* The same for one row of columns, and without the line end. */
+void output_json_object(struct schema schema, struct value *const *columns, size_t row,
+                        struct buffer *out);

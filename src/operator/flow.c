@@ -89,8 +89,17 @@ bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batc
 {
     TRY(flow_trace(outlet, lane, batch, error));
     const struct flow_fault *faults = BUFFER_ITEMS(&lane->faults, struct flow_fault);
-    for (size_t i = 0; i < BUFFER_COUNT(&lane->faults, struct flow_fault); i++)
-        held_note(&lane->held_notes, faults[i].node->held, slice_of(faults[i].message),
-                  faults[i].weight, false);
+    for (size_t i = 0; i < BUFFER_COUNT(&lane->faults, struct flow_fault); i++) {
+        const struct node *node = faults[i].node;
+        struct error reason;
+        if (!node->is_final) {
+            held_note(&lane->held_notes, node->held, slice_of(faults[i].message), faults[i].weight,
+                      false);
+            continue;
+        }
+        error_set(&reason, ERROR_DATA, "%s, in \"%s\"", faults[i].message, node->relation->name);
+        lane_add_refusal(lane,
+                         &(struct refusal){node->relation, .reason = slice_of(reason.message)});
+    }
     return flow_deliver(lane, error);
 }

@@ -19,6 +19,7 @@ struct node {
     struct outlet *output;
     const struct relation *relation; /* the one that it computes */
     struct held_errors *held;        /* of that relation */
+    bool is_final; /* its rows are never retracted, so an error in one cannot be held */
 };
 
 struct delivery {
@@ -42,6 +43,6 @@ MUST_CHECK bool flow_trace(const struct outlet *outlet, struct lane *lane,
 /* Hands the traced rows to their stages. */
 MUST_CHECK bool flow_deliver(struct lane *lane, struct error *error);
 
-/* Both, with each error held by the view in which it came up. */
+/* Both, with each error held by the view in which it came up, or else made a refusal. */
 MUST_CHECK bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batch *batch,
                           struct error *error);

@@ -7,11 +7,13 @@
 #include <stdlib.h>
 
 struct graph {
+    const struct pipeline_plan *pipeline;
     struct arena arena;
     struct lane *lanes;
     size_t lane_count;
     struct outlet *entrances, *outputs; /* by relation */
     struct stage **table_stages;        /* by relation; only for stored tables */
+    struct stage **watermarks;          /* by relation; only for sources with event time */
     struct buffer stages;               /* each after those that feed it */
     struct buffer transforms;
     struct buffer one_row_outlets; /* of new views, until they have had their row */
@@ -37,7 +39,8 @@ static uint32_t spaces_in(const struct plan *plan)
 
 uint32_t graph_space_count(const struct relation *relation)
 {
-    return HELD_SPACE + 1 + (relation->plan ? spaces_in(relation->plan) : 0);
+    return HELD_SPACE + 1 + (relation->plan ? spaces_in(relation->plan) : 0) +
+           (relation->kind == RELATION_HANDLER ? HANDLER_SPACES : 0);
 }
 
 static struct node *add_node(struct builder *builder, struct outlet *input)
@@ -94,13 +97,14 @@ static struct transform *create_transform(const struct builder *builder, const s
                : transform_create_guard(builder->relation->schema, builder->error);
 }
 
-static bool add_transform(struct builder *builder, const struct plan *plan, struct outlet *input,
-                          struct outlet *output)
+static bool add_transform(struct builder *builder, const struct plan *plan, bool is_final,
+                          struct outlet *input, struct outlet *output)
 {
     struct graph *graph = builder->graph;
     struct node *node = add_node(builder, input);
     TRY(node);
     node->output = output;
+    node->is_final = is_final;
     node->relation = builder->relation;
     node->held = builder->given->held;
     node->transforms = ARENA_NEW(&graph->arena, struct transform *, graph->lane_count);
@@ -139,7 +143,7 @@ static bool add_aggregate(struct builder *builder, const struct plan *plan, stru
     struct stage_config config = table_stage(builder, output);
     uint32_t first_space = builder->next_space;
     builder->next_space += 1 + aggregate_extra_spaces(plan);
-    if (plan != builder->relation->plan) {
+    if (plan != builder->relation->plan || builder->relation->kind == RELATION_HANDLER) {
         struct layout *layout = ARENA_NEW(&builder->graph->arena, struct layout, 1);
         TRY(layout ? layout_of_plan(plan, &builder->graph->arena, layout, builder->error)
                    : FAIL_MEMORY(builder->error));
@@ -169,7 +173,7 @@ static bool build(struct builder *builder, const struct plan *plan, struct outle
         TRY(build(builder, plan->inputs[i], input));
     if (plan->kind == PLAN_AGGREGATE)
         return add_aggregate(builder, plan, input, output);
-    return plan->kind == PLAN_UNION || add_transform(builder, plan, input, output);
+    return plan->kind == PLAN_UNION || add_transform(builder, plan, !plan->changing, input, output);
 }
 
 static bool add_table(struct builder *builder, struct outlet *input)
@@ -203,7 +207,8 @@ static bool build_table(struct builder *builder)
     struct outlet *rows = builder->given->table->layout->shape == TABLE_APPEND ? output : checked;
     for (size_t i = 0; i < count; i++)
         TRY(build(builder, table->plan->inputs[i], &unchecked[i]) &&
-            add_transform(builder, NULL, &unchecked[i], table->key ? &checked[i] : rows));
+            add_transform(builder, NULL, !table->plan->inputs[i]->changing, &unchecked[i],
+                          table->key ? &checked[i] : rows));
     if (!table->key)
         return add_table(builder, rows);
 
@@ -216,13 +221,63 @@ static bool build_table(struct builder *builder)
     return true;
 }
 
+static bool list_watermarks(struct builder *builder, struct handler_config *handler)
+{
+    struct graph *graph = builder->graph;
+    size_t count = builder->relation->index + 1;
+    bool *feeds_it = ARENA_NEW(&graph->arena, bool, count);
+    if (!feeds_it || !(handler->watermarks = ARENA_NEW(&graph->arena, struct stage *, count)))
+        return FAIL_MEMORY(builder->error);
+    feeds_it[count - 1] = true;
+    for (size_t i = count; i-- > 0;) {
+        const struct relation *relation = graph->pipeline->relations[i];
+        if (feeds_it[i] && relation->plan)
+            plan_mark_scanned(relation->plan, feeds_it);
+        if (feeds_it[i] && graph->watermarks[i])
+            handler->watermarks[handler->watermark_count++] = graph->watermarks[i];
+    }
+    return true;
+}
+
+static bool build_handler(struct builder *builder)
+{
+    struct graph *graph = builder->graph;
+    const struct relation *table = builder->relation;
+    struct outlet *input = new_outlet(builder);
+    struct layout *layout = ARENA_NEW(&graph->arena, struct layout, 1);
+    struct handler_config handler = {table, builder->given->code, builder->given->state_ttl_ms,
+                                     NULL, 0};
+    TRY(input && (layout || FAIL_MEMORY(builder->error)) &&
+        layout_of_handler_input(table, &graph->arena, layout, builder->error) &&
+        list_watermarks(builder, &handler) && build(builder, table->plan, input));
+    struct stage_config config = {
+        .layout = layout,
+        .space = builder->next_space,
+        .lane_count = graph->lane_count,
+        .output = &graph->outputs[table->index],
+    };
+    return add_stage(builder, input, handler_create(&handler, &config, builder->error)) &&
+           add_table(builder, config.output);
+}
+
+static bool add_watermark(struct builder *builder, struct outlet *rows)
+{
+    struct graph *graph = builder->graph;
+    const struct graph_relation *given = builder->given;
+    struct stage **stage = &graph->watermarks[builder->relation->index];
+    *stage = watermark_create(builder->relation, given->event_time, given->watermark_us,
+                              graph->lane_count, builder->error);
+    return add_stage(builder, rows, *stage);
+}
+
 static bool build_source(struct builder *builder)
 {
     struct outlet *entrance = &builder->graph->entrances[builder->relation->index];
     struct outlet *rows = &builder->graph->outputs[builder->relation->index];
     if (builder->given->table)
         TRY((rows = new_outlet(builder)) && add_table(builder, rows));
-    return builder->relation->generated ? add_transform(builder, NULL, entrance, rows)
+    TRY(builder->given->event_time.column == NO_COLUMN || add_watermark(builder, rows));
+    return builder->relation->generated ? add_transform(builder, NULL, true, entrance, rows)
                                         : connect(builder, entrance, rows);
 }
 
@@ -233,11 +288,14 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
     struct graph *graph = calloc(1, sizeof *graph);
     if (!graph)
         return FAIL_MEMORY_NULL(error);
+    graph->pipeline = pipeline;
     graph->lane_count = lane_count;
+    graph->watermarks = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
     graph->entrances = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
     graph->outputs = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
     graph->table_stages = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
-    bool ok = ((graph->entrances && graph->outputs && graph->table_stages) || FAIL_MEMORY(error)) &&
+    bool ok = ((graph->entrances && graph->outputs && graph->table_stages && graph->watermarks) ||
+               FAIL_MEMORY(error)) &&
               (graph->lanes = lanes_create(lane_count, error));
     for (size_t i = 0; ok && i < pipeline->relation_count; i++) {
         struct builder builder = {graph, pipeline->relations[i], &relations[i],
@@ -248,6 +306,8 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
             ok = build_view(&builder);
         else if (builder.relation->kind == RELATION_TABLE)
             ok = build_table(&builder);
+        else if (builder.relation->kind == RELATION_HANDLER)
+            ok = build_handler(&builder);
     }
     if (!ok)
         graph_destroy(graph);
@@ -305,14 +365,38 @@ size_t graph_settled_bytes(const struct graph *graph)
     return graph->settled_bytes;
 }
 
+static void forget_lane(struct graph *graph, size_t lane)
+{
+    struct stage *stage;
+    for (size_t i = 0; (stage = stage_at(graph, i)); i++) {
+        if (stage->type->forget)
+            stage->type->forget(stage, lane);
+    }
+}
+
 void graph_discard(struct graph *graph, size_t lane)
 {
     for (size_t i = 0; stage_at(graph, i); i++)
         stage_discard(stage_at(graph, i), lane);
+    forget_lane(graph, lane);
 }
 
-bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, struct error *error)
+int64_t graph_due_us(const struct graph *graph)
 {
+    int64_t earliest_us = INT64_MAX;
+    const struct stage *stage;
+    for (size_t i = 0; (stage = stage_at(graph, i)); i++) {
+        int64_t due_us = stage->type->due_us ? stage->type->due_us(stage) : INT64_MAX;
+        earliest_us = MIN(earliest_us, due_us);
+    }
+    return earliest_us;
+}
+
+bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, int64_t now_us,
+                  struct error *error)
+{
+    for (size_t lane = 0; lane < graph->lane_count; lane++)
+        graph->lanes[lane].now_us = now_us;
     struct batch one_row = {.selected = selection_first(1)};
     for (size_t i = 0; i < BUFFER_COUNT(&graph->one_row_outlets, struct outlet *); i++)
         TRY(flow_push(BUFFER_ITEMS(&graph->one_row_outlets, struct outlet *)[i], graph->lanes,
@@ -325,7 +409,9 @@ bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, s
             graph->settled_bytes += stage_inbox_bytes(stage_at(graph, i), lane);
         TRY(stage_run(stage_at(graph, i), store, pool, graph->lanes, error));
     }
-    for (size_t lane = 0; lane < graph->lane_count; lane++)
+    for (size_t lane = 0; lane < graph->lane_count; lane++) {
+        forget_lane(graph, lane);
         TRY(held_apply(&graph->lanes[lane].held_notes, store_shard(store, 0), error));
+    }
     return true;
 }

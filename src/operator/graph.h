@@ -1,7 +1,8 @@
 /* A pipeline's plans as running operators. */
 #pragma once
 
-#include "operator/stage.h"
+#include "operator/handler.h"
+#include "operator/watermark.h"
 
 /* A relation owns a range of spaces: its rows, its held errors, and then its operators' state in
  * the order in which its plan is walked. That order is part of the stored format. */
@@ -15,6 +16,11 @@ struct graph_relation {
     struct table *table; /* NULL if it is not stored */
     struct held_errors *held;
     bool is_new; /* it has no state yet */
+
+    struct event_time event_time; /* of a source */
+    int64_t *watermark_us;
+    struct handler_code code; /* of a handler */
+    int64_t state_ttl_ms;
 };
 
 struct graph;
@@ -41,6 +47,9 @@ void graph_discard(struct graph *graph, size_t lane);
 /* What all inboxes held during the last graph_settle, with what stages sent to later ones. */
 size_t graph_settled_bytes(const struct graph *graph);
 
+/* When graph_settle will have timers to fire. Times are microseconds since 1970. */
+int64_t graph_due_us(const struct graph *graph);
+
 /* Runs every stage on what it was delivered, until nothing is in flight. */
 MUST_CHECK bool graph_settle(struct graph *graph, struct store *store, struct pool *pool,
-                             struct error *error);
+                             int64_t now_us, struct error *error);

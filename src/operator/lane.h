@@ -6,12 +6,32 @@
 #include "sql/plan.h"
 #include "store/key_map.h"
 
+/* Each row in a step has an order. A source's rows count up through their lane, and what a handler
+ * emits has the order of its cause. Then comes what timers emit. The net changes of other stages
+ * are last, and have no order among them, but their retractions go first. */
+#define LANE_ORDER_BITS 48
+#define ORDER_OF_TIMERS (UINT64_MAX - 2)
+#define ORDER_OF_RETRACTIONS (UINT64_MAX - 1)
+#define ORDER_OF_INSERTIONS UINT64_MAX
+
+static inline size_t lane_of_order(uint64_t order)
+{
+    return order >> LANE_ORDER_BITS;
+}
+
+static inline size_t order_in_lane(uint64_t order)
+{
+    return order & ((UINT64_C(1) << LANE_ORDER_BITS) - 1);
+}
+
 struct lane {
     _Alignas(64) size_t index;
+    int64_t now_us; /* the step's time, for handlers */
 
-    bool is_reading; /* a source; otherwise its rows come from stages */
-    uint64_t
-        input_order; /* while it is: a number for the batch's first row, rising with the input */
+    /* Of the batch that is on its way: whether it is a source's, and then its first row's order. */
+    bool is_reading;
+    uint64_t input_order;
+    const uint64_t *orders; /* by row, if it is a handler's */
 
     /* For one batch on its way through the stateless operators. */
     struct arena passing;
@@ -29,7 +49,16 @@ struct lane {
     struct buffer refusals;
 };
 
-/* A row that a stored table could not take. */
+static inline uint64_t lane_order(const struct lane *lane, size_t row, int weight)
+{
+    if (lane->is_reading)
+        return lane->input_order + row;
+    if (lane->orders)
+        return lane->orders[row];
+    return weight > 0 ? ORDER_OF_INSERTIONS : ORDER_OF_RETRACTIONS;
+}
+
+/* A row that went wrong after its record was taken in, and that will never be retracted. */
 struct refusal {
     const struct relation *table;
     struct slice position, reason, record;

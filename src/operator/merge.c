@@ -1,26 +1,8 @@
 #include "operator/merge.h"
 
 #include "format/output.h"
+#include "operator/arrival.h"
 #include "operator/merged_row.h"
-
-#include <stdlib.h>
-
-/* A source's rows are merged in the order of the input, and one row's INSERTs in the order of the
- * file. Then come the net changes of upstream stages, which have no order: first what they retract,
- * so that an update is never taken for a delete. */
-#define ORDER_OF_RETRACTIONS (UINT64_MAX - 1)
-#define ORDER_OF_INSERTIONS UINT64_MAX
-
-/* What an item holds after its key. */
-struct arrival {
-    uint64_t order;
-    const bool *listed;
-    uint32_t port;
-    uint32_t image_size;
-    uint8_t kind;
-    bool has_image;
-    char image[];
-};
 
 struct merge {
     struct stage stage;
@@ -29,57 +11,19 @@ struct merge {
     struct merger merger;
 };
 
-static struct slice image_of(const struct arrival *arrival)
-{
-    return arrival->has_image ? (struct slice){arrival->image, arrival->image_size} : NO_VALUE;
-}
-
-static bool add_arrival(struct inbox *inbox, const struct merge_request *request, uint64_t order,
-                        size_t port, struct error *error)
-{
-    struct item *item = inbox_add(inbox, request->key, hash_bytes(request->key),
-                                  sizeof(struct arrival) + request->image.size);
-    if (!item || request->image.size > UINT32_MAX)
-        return FAIL_MEMORY(error);
-    struct arrival *arrival = item_payload(item);
-    *arrival = (struct arrival){order,          request->listed,
-                                (uint32_t)port, (uint32_t)request->image.size,
-                                request->kind,  request->image.data != NULL};
-    copy_bytes(arrival->image, request->image.data, request->image.size);
-    return true;
-}
-
 bool merge_submit(struct stage *stage, const struct merge_request *request, struct error *error)
 {
-    return add_arrival(stage->inboxes, request, stage->inboxes->count, 0, error);
+    struct arrival head = {
+        .order = stage->inboxes->count, .listed = request->listed, .kind = request->kind};
+    return arrival_add(stage->inboxes, request->key, &head, request->image, error);
 }
 
 static bool accept(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                    struct error *error)
 {
-    const struct merge *merge = (struct merge *)stage;
-    const struct batch *batch = &delivery->batch;
-    struct buffer *bytes = &lane->keys;
-    for (size_t i = 0; i < batch->selected.count; i++) {
-        size_t row = batch->selected.rows[i];
-        buffer_clear(bytes);
-        layout_write_key(stage->config.layout, batch->columns, row, bytes);
-        size_t key_size = bytes->size;
-        layout_write_image(stage->config.layout, batch->columns, row, bytes);
-        TRY(buffer_check(bytes, error));
-        struct merge_request request = {
-            .kind = batch_weight(batch, row) > 0 ? REQUEST_INSERT : REQUEST_RETRACT,
-            .key = {bytes->data, key_size},
-            .image = {bytes->data + key_size, bytes->size - key_size},
-            .listed = merge->table->stored.inserts[delivery->port].listed,
-        };
-        uint64_t order =
-            request.kind == REQUEST_INSERT ? ORDER_OF_INSERTIONS : ORDER_OF_RETRACTIONS;
-        if (lane->is_reading)
-            order = lane->input_order + (delivery->origins ? delivery->origins[row] : row);
-        TRY(add_arrival(&stage->inboxes[lane->index], &request, order, delivery->port, error));
-    }
-    return true;
+    const struct insert *insert = &((struct merge *)stage)->table->stored.inserts[delivery->port];
+    struct arrival head = {.listed = insert->listed, .kind = REQUEST_INSERT};
+    return arrival_add_rows(stage, lane, delivery, head, REQUEST_RETRACT, error);
 }
 
 /* Merging one key. */
@@ -87,56 +31,11 @@ struct turn {
     const struct merge *merge;
     struct lane *lane;
     struct slice key;
-    const struct arrival **arrivals;
-    size_t count;
+    struct arrivals arrivals;
     struct merged_row row;
     struct value **arrived; /* the values of the arrival in hand */
     bool keeps_old_row;
 };
-
-static int compare_arrivals(const void *left, const void *right)
-{
-    const struct arrival *a = *(const struct arrival *const *)left;
-    const struct arrival *b = *(const struct arrival *const *)right;
-    if (a->order != b->order || a->port != b->port)
-        return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(a->port, b->port);
-    return a->order >= ORDER_OF_RETRACTIONS ? slice_compare(image_of(a), image_of(b)) : 0;
-}
-
-/* Ties keep the order in which they came. */
-static int compare_placed(const void *left, const void *right)
-{
-    int order = compare_arrivals(*(const void *const *)left, *(const void *const *)right);
-    return order ? order : COMPARE(*(const char *const *)left, *(const char *const *)right);
-}
-
-static bool order_arrivals(struct turn *turn, struct item *first, struct error *error)
-{
-    struct arena *arena = &turn->lane->brief;
-    arena_reset(arena);
-    turn->count = 0;
-    for (const struct item *item = first; item; item = item->next)
-        turn->count++;
-    const struct arrival **came = arena_alloc(arena, turn->count * sizeof(void *));
-    if (!(turn->arrivals = came))
-        return FAIL_MEMORY(error);
-    bool is_sorted = true;
-    for (size_t i = 0; first; first = first->next, i++) {
-        came[i] = item_payload(first);
-        is_sorted &= i == 0 || compare_arrivals(&came[i - 1], &came[i]) <= 0;
-    }
-    if (is_sorted)
-        return true;
-    const struct arrival ***places = arena_alloc(arena, turn->count * sizeof(void *));
-    if (!places || !(turn->arrivals = arena_alloc(arena, turn->count * sizeof(void *))))
-        return FAIL_MEMORY(error);
-    for (size_t i = 0; i < turn->count; i++)
-        places[i] = &came[i];
-    qsort(places, turn->count, sizeof(void *), compare_placed);
-    for (size_t i = 0; i < turn->count; i++)
-        turn->arrivals[i] = *places[i];
-    return true;
-}
 
 /* Whether the arrived row may act on the stored one. */
 static bool passes_version(const struct turn *turn)
@@ -187,7 +86,7 @@ static int compare_with_insertion(const void *port, const void *other)
 /* Whether the same INSERT brings a new row for the key in this step. */
 static bool is_replaced(const struct turn *turn, const struct arrival *retraction)
 {
-    return bsearch(&retraction->port, turn->arrivals, turn->count, sizeof(void *),
+    return bsearch(&retraction->port, turn->arrivals.all, turn->arrivals.count, sizeof(void *),
                    compare_with_insertion);
 }
 
@@ -201,7 +100,7 @@ static bool retract(struct turn *turn, const struct arrival *arrival, struct err
         merged_row_retract(&turn->row, turn->arrived, arrival->listed, error));
     if (turn->row.rows > 0 || !turn->row.exists)
         return true;
-    bool is_last = turn->arrivals[turn->count - 1]->kind == REQUEST_RETRACT;
+    bool is_last = turn->arrivals.all[turn->arrivals.count - 1]->kind == REQUEST_RETRACT;
     bool allowed = true;
     merged_row_clear(&turn->row);
     bool ok = !is_last || allows_delete(turn, &allowed, error);
@@ -214,8 +113,8 @@ static bool apply(struct turn *turn, const struct arrival *arrival, struct error
     const struct layout *layout = turn->merge->stage.config.layout;
     if (arrival->kind == REQUEST_DELETE)
         return !turn->row.exists || delete_columns(turn, NULL, error);
-    TRY(layout_read_row(layout, turn->key, image_of(arrival), turn->row.arena, turn->arrived, 0,
-                        error));
+    TRY(layout_read_row(layout, turn->key, arrival_image(arrival), turn->row.arena, turn->arrived,
+                        0, error));
     if (arrival->kind == REQUEST_RETRACT)
         return retract(turn, arrival, error);
     if ((turn->merge->table->stored.engine == MERGE_FIRST_ROW && turn->row.exists) ||
@@ -231,16 +130,8 @@ static void place_error(const struct turn *turn, struct buffer *position, struct
     struct error unreadable;
     bool is_read =
         layout_read_key(layout, turn->key, turn->row.arena, turn->arrived, 0, &unreadable);
-    buffer_put_string(position, "key (");
-    for (size_t part = 0; is_read && part < layout->key_count; part++) {
-        const struct value *value = turn->arrived[layout->key[part].column];
-        buffer_put_string(position, part ? ", " : "");
-        if (value->is_null)
-            buffer_put_string(position, "...");
-        else
-            value_format(layout->key[part].type.id, value, position);
-    }
-    buffer_put_string(position, ")");
+    if (is_read)
+        layout_describe_key(layout, turn->arrived, position);
     error_set_place(error, "table \"%s\", %s", turn->merge->table->name,
                     excerpt_of(buffer_slice(position)).text);
 }
@@ -250,13 +141,8 @@ static bool refuse(const struct turn *turn, const struct arrival *arrival, struc
 {
     struct buffer record = {0};
     struct buffer position = {0};
-    const struct schema schema = turn->merge->table->schema;
-    struct value *row = arena_alloc(turn->row.arena, schema.count * sizeof *row);
-    for (size_t c = 0; row && arrival->has_image && c < schema.count; c++)
-        row[c] = *turn->arrived[c];
-    if (row && arrival->has_image)
-        output_json_row(schema, row, &record);
-    record.size -= record.size > 0;
+    if (arrival->has_image)
+        output_json_object(turn->merge->table->schema, turn->arrived, 0, &record);
     place_error(turn, &position, error);
     struct refusal refusal = {turn->merge->table, buffer_slice(&position), slice_of(error->message),
                               buffer_slice(&record)};
@@ -264,7 +150,7 @@ static bool refuse(const struct turn *turn, const struct arrival *arrival, struc
     bool ok = buffer_check(&record, error) && buffer_check(&position, error);
     buffer_free(&record);
     buffer_free(&position);
-    return ok && (row || FAIL_MEMORY(error));
+    return ok;
 }
 
 /* The new image and state are in the lane's buffers. */
@@ -274,13 +160,13 @@ static bool merge_arrivals(struct turn *turn, const struct stored_row *before,
     struct lane *lane = turn->lane;
     turn->keeps_old_row = false;
     TRY(merged_row_load(&turn->row, turn->key, before, error));
-    for (size_t i = 0; i < turn->count; i++) {
-        if (apply(turn, turn->arrivals[i], error))
+    for (size_t i = 0; i < turn->arrivals.count; i++) {
+        if (apply(turn, turn->arrivals.all[i], error))
             continue;
         /* A row that will be retracted must not be left out now. */
         bool can_skip = !turn->merge->merger.counts_rows || turn->keeps_old_row ||
-                        turn->arrivals[i]->order < ORDER_OF_RETRACTIONS;
-        TRY(error->kind == ERROR_DATA && can_skip && refuse(turn, turn->arrivals[i], error));
+                        turn->arrivals.all[i]->order < ORDER_OF_RETRACTIONS;
+        TRY(error->kind == ERROR_DATA && can_skip && refuse(turn, turn->arrivals.all[i], error));
     }
     *after = turn->keeps_old_row ? *before : (struct stored_row){0};
     if (!turn->row.exists)
@@ -298,11 +184,13 @@ static bool merge_key(struct turn *turn, const struct chunk *chunk, size_t i,
 {
     struct slice value;
     struct stored_row before;
+    arena_reset(&turn->lane->brief);
     turn->key = chunk->keys[i].bytes;
     TRY(shard_get(chunk->shard, &chunk->keys[i], &value, error) &&
-        stored_row_read(value, &before, error) && order_arrivals(turn, chunk->items[i], error));
-    const struct arrival *first = turn->arrivals[0];
-    struct stored_row after = {.image = image_of(first)};
+        stored_row_read(value, &before, error) &&
+        arrivals_list(chunk->items[i], &turn->lane->brief, &turn->arrivals, error));
+    const struct arrival *first = turn->arrivals.all[0];
+    struct stored_row after = {.image = arrival_image(first)};
     bool ok = first->kind >= REQUEST_SET || merge_arrivals(turn, &before, &after, error);
     merged_row_close(&turn->row);
     struct buffer *stored = &turn->lane->value;

@@ -231,3 +231,31 @@ bool ordered_set_end(const struct ordered_set *set, enum set_end end, struct sli
     }
     return true;
 }
+
+static bool find_above(struct edit *edit, const struct set_page *page, struct slice after,
+                       struct slice *item, struct error *error)
+{
+    for (struct reader entries = reader_of(page->entries); !item->data && reader_left(&entries);) {
+        struct set_entry entry = read_entry(&entries);
+        struct reader ahead = entries;
+        struct set_page child;
+        if (page->height == 0)
+            *item = slice_compare(entry.item, after) > 0 ? entry.item : NO_VALUE;
+        else if (!reader_left(&ahead) || slice_compare(read_entry(&ahead).item, after) > 0)
+            TRY(read_page(edit, (uint64_t)entry.number, &child, error) &&
+                (child.height == page->height - 1 || fail_undecodable(error)) &&
+                find_above(edit, &child, after, item, error));
+    }
+    return true;
+}
+
+bool ordered_set_next(const struct ordered_set *set, struct slice after, struct slice *item,
+                      struct error *error)
+{
+    if (!after.data)
+        return ordered_set_end(set, SET_FIRST, item, error);
+    struct edit edit = {.set = set};
+    struct set_page root;
+    *item = NO_VALUE;
+    return read_page(&edit, ROOT, &root, error) && find_above(&edit, &root, after, item, error);
+}

@@ -23,3 +23,6 @@ enum set_end {
 /* NO_VALUE if the set is empty. The bytes stay until the set changes or the step ends. */
 MUST_CHECK bool ordered_set_end(const struct ordered_set *set, enum set_end end, struct slice *item,
                                 struct error *error);
+/* The same for the first item above another, or with NO_VALUE the first of all. */
+MUST_CHECK bool ordered_set_next(const struct ordered_set *set, struct slice after,
+                                 struct slice *item, struct error *error);

@@ -63,7 +63,8 @@ void stage_destroy(struct stage *stage)
 size_t stage_inbox_bytes(const struct stage *stage, size_t lane)
 {
     const struct inbox *inbox = &stage->inboxes[lane];
-    return inbox->arena.used_bytes + (inbox->count + 3 * inbox->map.count) * sizeof(struct item *);
+    return inbox->other_bytes + inbox->arena.used_bytes +
+           (inbox->count + 3 * inbox->map.count) * sizeof(struct item *);
 }
 
 void stage_discard(struct stage *stage, size_t lane)
@@ -74,6 +75,7 @@ void stage_discard(struct stage *stage, size_t lane)
         inbox->trays[shard].slab_left = 0;
     }
     inbox->count = 0;
+    inbox->other_bytes = 0;
     key_map_clear(&inbox->map);
     arena_trim(&inbox->arena);
 }
@@ -184,6 +186,7 @@ bool stage_run(struct stage *stage, struct store *store, struct pool *pool, stru
     TRY(!count || pool_run(is_small ? NULL : pool, SHARD_COUNT, run_on_shard, &loop, error));
     for (size_t lane = 0; lane < stage->config.lane_count; lane++)
         stage_discard(stage, lane);
+    TRY(!stage->type->finish || stage->type->finish(stage, store, pool, lanes, error));
     return !stage->config.table || table_flush(stage->config.table, error);
 }
 

@@ -21,6 +21,7 @@ struct inbox {
     _Alignas(64) struct arena arena;
     struct key_map map; /* for a stage that combines rows as they come */
     size_t count;
+    size_t other_bytes; /* that the stage keeps for this lane and step elsewhere */
     struct tray trays[SHARD_COUNT];
 };
 
@@ -43,7 +44,18 @@ struct stage_type {
     /* The lane's `work` arena is empty at each call. */
     bool (*run)(struct stage *stage, struct lane *lane, const struct chunk *chunk,
                 struct error *error);
-    void (*destroy)(struct stage *stage); /* may be NULL */
+
+    /* The rest may be NULL. */
+    /* Called in every step, after the stage has run on all shards. */
+    bool (*finish)(struct stage *stage, struct store *store, struct pool *pool, struct lane *lanes,
+                   struct error *error);
+    /* Drops what it keeps about a lane outside its inbox: when the step ends, or the lane is lost.
+     */
+    void (*forget)(struct stage *stage, size_t lane);
+    /* When `finish` will have work even without input, in microseconds since 1970. */
+    int64_t (*due_us)(const struct stage *stage);
+    void (*destroy)(struct stage *stage);
+
     bool reads_no_state; /* then a chunk is just items, in order of arrival, without keys */
 };
 

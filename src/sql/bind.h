@@ -113,6 +113,7 @@ MUST_CHECK bool bind_table(struct planner *planner, const PgQuery__CreateStmt *s
 /* Then, once it has its options, what only a stored table has. */
 MUST_CHECK bool bind_stored_table(struct planner *planner, const PgQuery__CreateStmt *statement,
                                   struct relation *table);
+MUST_CHECK bool bind_handler(struct planner *planner, struct relation *table, int location);
 MUST_CHECK bool bind_insert(struct planner *planner, const PgQuery__InsertStmt *node, int location);
 
 /* The variables in options that may be secret are not recorded. */

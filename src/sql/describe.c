@@ -300,7 +300,7 @@ static void put_heading(const struct printer *printer, const struct relation *re
     static const char *const kinds[] = {
         [RELATION_SOURCE] = "source ", [RELATION_MATERIALIZED_VIEW] = "materialized view ",
         [RELATION_VIEW] = "view ",     [RELATION_REJECTS] = "table ",
-        [RELATION_TABLE] = "table ",
+        [RELATION_TABLE] = "table ",   [RELATION_HANDLER] = "table ",
     };
     put(printer, kinds[relation->kind]);
     sql_quote_name(relation->name, printer->out);
@@ -379,6 +379,14 @@ static void put_contents(const struct printer *printer, const struct relation *r
         put_stored_table(printer, relation);
     else if (relation->plan)
         put_plan(printer, relation->plan, 1);
+    if (relation->kind != RELATION_HANDLER)
+        return;
+    start_line(printer, 1, "handler ");
+    sql_quote_name(relation->handler.name, printer->out);
+    for (size_t k = 0; k < relation->handler.key_count; k++) {
+        put(printer, k ? ", " : " by ");
+        put_name(printer, &relation->plan->schema.columns[relation->handler.key[k]]);
+    }
 }
 
 void describe_meaning(const struct relation *relation, struct buffer *out)

@@ -117,7 +117,8 @@ static bool inherit_key(struct planner *planner, struct plan *plan, const size_t
 
 static bool relation_changes(const struct relation *relation)
 {
-    return relation->key || (relation->plan && relation->plan->changing);
+    return relation->kind != RELATION_HANDLER &&
+           (relation->key || (relation->plan && relation->plan->changing));
 }
 
 static bool derive(struct planner *planner, struct plan *plan)
@@ -141,6 +142,14 @@ static bool derive(struct planner *planner, struct plan *plan)
     default:
         return true;
     }
+}
+
+void plan_mark_scanned(const struct plan *plan, bool *marked)
+{
+    if (plan->kind == PLAN_SCAN)
+        marked[plan->relation->index] = true;
+    for (size_t i = 0; i < plan->input_count; i++)
+        plan_mark_scanned(plan->inputs[i], marked);
 }
 
 bool plan_finish(struct planner *planner, struct plan *plan)

@@ -7,6 +7,7 @@
 #include "value/text.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 /* One statement of a pipeline that is being planned. */
 struct statement {
@@ -96,13 +97,14 @@ static bool names_option(const PgQuery__CreateStmt *node, const char *name)
 static bool refuse_storage_clauses(struct planner *planner, const PgQuery__CreateStmt *node)
 {
     if (node->partspec)
-        return PLANNER_REFUSE(planner, node->partspec->location, "PARTITION BY on a source");
+        return PLANNER_REFUSE(planner, node->partspec->location,
+                              "PARTITION BY outside a stored table");
     for (size_t i = 0; i < node->n_table_elts; i++) {
         const PgQuery__Node *element = node->table_elts[i];
         if (element->node_case == PG_QUERY__NODE__NODE_COLUMN_DEF &&
             element->column_def->n_fdwoptions)
             return PLANNER_REFUSE(planner, element->column_def->location,
-                                  "OPTIONS on a source's column");
+                                  "OPTIONS outside a stored table");
     }
     return true;
 }
@@ -121,6 +123,12 @@ static bool plan_table(const struct statement *statement, const PgQuery__CreateS
     TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
     struct relation *table = start_relation(statement, RELATION_SOURCE, node->relation);
     TRY(table && bind_table(planner, node, table));
+    if (!names_option(node, "connector") && names_option(node, "handler")) {
+        table->kind = RELATION_HANDLER;
+        return bind_options(planner, node->options, node->n_options, false, &table->options) &&
+               refuse_storage_clauses(planner, node) &&
+               bind_handler(planner, table, statement->location) && add_relation(statement, table);
+    }
     if (!names_option(node, "connector")) {
         table->kind = RELATION_TABLE;
         return bind_options(planner, node->options, node->n_options, false, &table->options) &&
@@ -129,8 +137,12 @@ static bool plan_table(const struct statement *statement, const PgQuery__CreateS
     TRY(bind_options(planner, node->options, node->n_options, true, &table->options) &&
         refuse_storage_clauses(planner, node));
     TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
-    for (size_t c = 0; c < table->schema.count; c++)
-        table->needed[c] = table->key || table->schema.columns[c].not_null;
+    const struct option *event_time = option_find(table->options, "event_time");
+    for (size_t c = 0; c < table->schema.count; c++) {
+        const struct column *column = &table->schema.columns[c];
+        table->needed[c] = table->key || column->not_null ||
+                           (event_time && strcasecmp(event_time->value, column->name) == 0);
+    }
     return add_relation(statement, table);
 }
 

@@ -127,12 +127,19 @@ struct stored_table {
     struct insert *inserts; /* one for each input of the table's plan */
 };
 
+struct handler_plan {
+    const char *name;
+    size_t *key; /* columns of its input */
+    size_t key_count;
+};
+
 enum relation_kind {
     RELATION_SOURCE, /* stored too, if it has a key */
     RELATION_MATERIALIZED_VIEW,
     RELATION_VIEW, /* planned anew wherever it is used, and never scanned */
     RELATION_REJECTS,
-    RELATION_TABLE, /* a stored table */
+    RELATION_TABLE,   /* a stored table */
+    RELATION_HANDLER, /* the rows that a handler emits */
 };
 
 struct relation {
@@ -156,8 +163,10 @@ struct relation {
     bool *is_generated; /* by column; NULL whenever `generated` is */
 
     struct stored_table stored;
+    struct handler_plan handler;
 
-    /* Of a materialized view; or the union of a stored table's INSERTs, if it has any. */
+    /* Of a materialized view; a handler's input; or the union of a stored table's INSERTs, if it
+     * has any. */
     struct plan *plan;
     const struct plan *definition; /* of a plain view: the planner copies it to each use */
 
@@ -168,6 +177,9 @@ struct relation {
 };
 
 bool relation_has_in_key(const struct relation *relation, size_t column);
+
+/* Sets marked[r] for each relation r that the plan itself scans. */
+void plan_mark_scanned(const struct plan *plan, bool *marked);
 
 struct pipeline_plan {
     struct arena arena;

@@ -36,14 +36,9 @@ static size_t entry_size(const struct entry *entry)
     return round_up(offsetof(struct entry, bytes) + contents, ENTRY_ALIGNMENT);
 }
 
-static uint32_t slot_hash(const struct state_key *key)
-{
-    return key->hash + key->space * UINT32_C(0x9e3779b9);
-}
-
 static struct cache_slot *find_slot(const struct cache *cache, const struct state_key *key)
 {
-    uint32_t hash = slot_hash(key);
+    uint32_t hash = state_key_hash(key);
     for (size_t at = hash;; at++) {
         struct cache_slot *slot = &cache->slots[at & (cache->capacity - 1)];
         if (!slot->where)
@@ -132,12 +127,14 @@ void cache_free(struct cache *cache)
     buffer_free(&cache->pages);
     buffer_free(&cache->dirty);
     free(cache->slots);
+    free(cache->unloaded.words);
     *cache = (struct cache){.commons = cache->commons};
 }
 
 size_t cache_bytes(const struct cache *cache)
 {
-    return cache->page_bytes + cache->capacity * sizeof *cache->slots + cache->dirty.capacity;
+    return cache->page_bytes + cache->capacity * sizeof *cache->slots + cache->dirty.capacity +
+           cache->unloaded.word_count * sizeof(uint64_t);
 }
 
 void cache_prefetch(const struct cache *cache, const struct state_key *keys, size_t count)
@@ -146,9 +143,9 @@ void cache_prefetch(const struct cache *cache, const struct state_key *keys, siz
         return;
     size_t mask = cache->capacity - 1;
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(&cache->slots[slot_hash(&keys[i]) & mask]);
+        __builtin_prefetch(&cache->slots[state_key_hash(&keys[i]) & mask]);
     for (size_t i = 0; i < count; i++) {
-        uint32_t hash = slot_hash(&keys[i]);
+        uint32_t hash = state_key_hash(&keys[i]);
         size_t at = hash & mask;
         while (cache->slots[at].where && cache->slots[at].hash != hash)
             at = (at + 1) & mask;
@@ -202,7 +199,7 @@ static struct entry *place_entry(struct cache *cache, struct cache_slot *slot,
     } else if (cache->count++ == 0) {
         cache->oldest_use_ms = cache->commons->now_ms;
     }
-    *slot = (struct cache_slot){slot_hash(key), where};
+    *slot = (struct cache_slot){state_key_hash(key), where};
     struct entry *entry = entry_at(cache, where);
     entry->space = key->space;
     entry->written_epoch = 0;
@@ -220,6 +217,7 @@ bool cache_put(struct cache *cache, const struct state_key *key, struct slice va
         return false;
     struct cache_slot *slot = find_slot(cache, key);
     struct entry *entry = slot->where ? entry_at(cache, slot->where) : NULL;
+    cache->absent_count += (size_t)!value.data - (entry && entry->flags & ENTRY_ABSENT);
     if (entry && fits(entry, value.size)) {
         entry->slack = (uint8_t)(entry->value_size + entry->slack - value.size);
         entry->value_size = (uint32_t)value.size;
@@ -286,8 +284,9 @@ static bool keep_entry(struct cache *cache, const struct entry *entry)
         return false;
     memcpy(entry_at(cache, where), entry, size);
     struct state_key key = state_key_of(entry->space, entry_key(entry));
-    insert_slot(cache->slots, cache->capacity, (struct cache_slot){slot_hash(&key), where});
+    insert_slot(cache->slots, cache->capacity, (struct cache_slot){state_key_hash(&key), where});
     cache->count++;
+    cache->absent_count += (entry->flags & ENTRY_ABSENT) != 0;
 
     uint32_t now_ms = cache->commons->now_ms;
     if (now_ms - entry->used_at_ms > now_ms - cache->oldest_use_ms)
@@ -312,7 +311,9 @@ static bool may_leave(const struct cache_commons *commons, const struct entry *e
 bool cache_compact(struct cache *cache, uint32_t idle_ms, size_t *unloaded)
 {
     struct cache old = *cache;
-    *cache = (struct cache){.commons = old.commons, .oldest_use_ms = old.commons->now_ms};
+    *cache = (struct cache){
+        .commons = old.commons, .unloaded = old.unloaded, .oldest_use_ms = old.commons->now_ms};
+    old.unloaded.words = NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < BUFFER_COUNT(&old.pages, struct cache_page); i++) {
         struct cache_page *page = &BUFFER_ITEMS(&old.pages, struct cache_page)[i];
@@ -321,10 +322,13 @@ bool cache_compact(struct cache *cache, uint32_t idle_ms, size_t *unloaded)
             at += entry_size(entry);
             if (entry->flags & ENTRY_MOVED)
                 continue;
-            if (may_leave(old.commons, entry, idle_ms))
-                *unloaded += entry->flags == 0;
-            else
+            if (!may_leave(old.commons, entry, idle_ms)) {
                 ok = keep_entry(cache, entry);
+            } else if (!(entry->flags & ENTRY_ABSENT)) {
+                struct state_key key = state_key_of(entry->space, entry_key(entry));
+                key_filter_add(&cache->unloaded, state_key_hash(&key));
+                *unloaded += entry->flags == 0;
+            }
         }
         free_page(&old, page);
     }

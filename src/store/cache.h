@@ -3,11 +3,13 @@
 #pragma once
 
 #include "base/pages.h"
+#include "store/key_filter.h"
 #include "store/state_key.h"
 
 /* What all of a store's caches share. It changes only between steps. */
 struct cache_commons {
     struct page_pool pages;
+    size_t filter_max_bytes;  /* for each cache */
     uint32_t epoch;           /* stamped on writes; each checkpoint starts a new one */
     uint32_t persisted_epoch; /* what was written up to this one is safe on disk */
     uint32_t now_ms;          /* wraps around, so only differences mean anything */
@@ -45,14 +47,16 @@ struct cache {
     struct cache_commons *commons;
     struct cache_slot *slots;
     size_t capacity, count;
-    struct buffer pages;    /* of struct cache_page */
-    size_t filling_page;    /* its index plus one, or 0 */
-    struct buffer dirty;    /* where each entry written in this epoch is, moved ones too */
-    size_t page_bytes;      /* all that the pages take */
-    size_t dirty_bytes;     /* of entries written in this epoch */
-    size_t dirty_count;     /* of keys */
-    size_t waste_bytes;     /* of moved and write-only entries */
-    uint32_t oldest_use_ms; /* no entry was last used before this */
+    size_t absent_count;        /* of those, the keys that are only known to have no value */
+    struct buffer pages;        /* of struct cache_page */
+    size_t filling_page;        /* its index plus one, or 0 */
+    struct buffer dirty;        /* where each entry written in this epoch is, moved ones too */
+    size_t page_bytes;          /* all that the pages take */
+    size_t dirty_bytes;         /* of entries written in this epoch */
+    size_t dirty_count;         /* of keys */
+    size_t waste_bytes;         /* of moved and write-only entries */
+    struct key_filter unloaded; /* gets each key that leaves */
+    uint32_t oldest_use_ms;     /* no entry was last used before this */
 };
 
 void cache_free(struct cache *cache);

@@ -19,7 +19,8 @@
 /* At HEADER_LEVEL, RocksDB's LOG stays empty. A failed write to it would abort the process. */
 static const char *const tuning = "create_if_missing=true;"
                                   "compaction_style=kCompactionStyleUniversal;"
-                                  "level0_file_num_compaction_trigger=12;"
+                                  "level0_file_num_compaction_trigger=6;"
+                                  "optimize_filters_for_hits=true;"
                                   "compression=kNoCompression;"
                                   "target_file_size_base=268435456;"
                                   "compaction_readahead_size=262144;"
@@ -223,6 +224,16 @@ void disk_close(struct disk *disk)
 uint64_t disk_applied_run(const struct disk *disk)
 {
     return disk->applied_run;
+}
+
+uint64_t disk_estimate_keys(struct disk *disk)
+{
+    struct handle *handle = acquire(disk);
+    uint64_t count = 0;
+    if (handle && rocksdb_property_int(handle->database, "rocksdb.estimate-num-keys", &count) != 0)
+        count = 0;
+    release(handle);
+    return count;
 }
 
 static void write_drops(rocksdb_sstfilewriter_t *writer, const struct run *run, size_t shard,

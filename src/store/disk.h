@@ -13,6 +13,9 @@ void disk_close(struct disk *disk);
 /* The number of the last run that was applied. */
 uint64_t disk_applied_run(const struct disk *disk);
 
+/* Roughly, with each version of a key counted. */
+uint64_t disk_estimate_keys(struct disk *disk);
+
 /* Applies the next run, durably and all at once. May be tried again after a failure. */
 MUST_CHECK bool disk_apply(struct disk *disk, const struct run *run, struct error *error);
 

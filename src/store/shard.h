@@ -8,7 +8,9 @@ struct shard {
     struct cache cache;
     struct disk *disk;
     size_t number;
-    bool is_whole; /* every key that has a value is in the cache, so a miss needs no lookup */
+    bool is_whole;       /* every key that has a value is in the cache, so a miss needs no lookup */
+    size_t vain_lookups; /* since its filter was made */
+    struct buffer *journal; /* if not NULL, each put first notes what it replaces there */
 };
 
 /* Loads together those of the keys that are not in memory, which is far cheaper than one by one. */
@@ -26,3 +28,7 @@ MUST_CHECK bool shard_put(struct shard *shard, const struct state_key *key, stru
 /* For a key that only scans will read. It leaves memory as soon as it is persisted. */
 MUST_CHECK bool shard_put_write_only(struct shard *shard, const struct state_key *key,
                                      struct slice value, struct error *error);
+
+/* Takes back the puts that a journal has noted. The shard must have none now. */
+MUST_CHECK bool shard_roll_back(struct shard *shard, const struct buffer *journal,
+                                struct error *error);

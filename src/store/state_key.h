@@ -35,6 +35,12 @@ static inline struct state_key state_key_of(uint32_t space, struct slice bytes)
     return (struct state_key){space, (uint32_t)hash_bytes(bytes), bytes};
 }
 
+/* Tells equal keys in different spaces apart. */
+static inline uint32_t state_key_hash(const struct state_key *key)
+{
+    return key->hash + key->space * UINT32_C(0x9e3779b9);
+}
+
 /* The value of a key that has none. An empty value has a pointer. */
 #define NO_VALUE ((struct slice){NULL, 0})
 

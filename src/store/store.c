@@ -62,6 +62,7 @@ struct store *store_open(const struct store_config *config, struct error *error)
     memset(store, 0, sizeof *store);
     page_pool_init(&store->commons.pages);
     store->commons.epoch = 1;
+    store->commons.filter_max_bytes = config->filter_bytes / SHARD_COUNT;
     store->last_run = config->committed_run;
     bool ok = open_disk(store, config, error);
     for (size_t number = 0; number < SHARD_COUNT; number++) {
@@ -243,7 +244,7 @@ struct store_usage store_usage(const struct store *store)
         usage.bytes += cache_bytes(cache);
         usage.dirty_bytes += cache->dirty_bytes;
         usage.unpersisted_bytes += cache->dirty_bytes + shard->captured_bytes;
-        usage.loaded_keys += cache->count;
+        usage.loaded_keys += cache->count - cache->absent_count;
         usage.unpersisted_keys += MIN(cache->dirty_count + shard->captured_keys, cache->count);
         usage.unloaded_keys += shard->unloaded_keys;
     }

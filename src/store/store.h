@@ -15,6 +15,7 @@ struct store_config {
     const char *directory;
     uint64_t committed_run; /* the last one that a checkpoint names */
     size_t block_cache_bytes;
+    size_t filter_bytes; /* the most for all shards; they count as part of the caches */
 };
 
 /* Changes nothing on disk. The store can give snapshots; call store_recover before anything else.

@@ -81,6 +81,10 @@ bool layout_of_relation(const struct relation *relation, struct arena *arena, st
     *layout = (struct layout){.shape = TABLE_KEYED, .schema = relation->schema};
     if (relation->kind == RELATION_TABLE)
         return layout_of_table(relation, arena, layout, error);
+    if (relation->kind == RELATION_HANDLER) {
+        layout->shape = TABLE_APPEND;
+        return allocate(layout, arena, error);
+    }
     if (relation->kind == RELATION_SOURCE)
         return key_by_columns(layout, relation->key, relation->key_count, arena, error);
 
@@ -90,6 +94,27 @@ bool layout_of_relation(const struct relation *relation, struct arena *arena, st
     set_part(layout, 0, type_of(TYPE_TEXT), 0);
     set_part(layout, 1, type_of(TYPE_BIGINT), NO_COLUMN);
     return true;
+}
+
+bool layout_of_handler_input(const struct relation *table, struct arena *arena,
+                             struct layout *layout, struct error *error)
+{
+    *layout = (struct layout){.shape = TABLE_KEYED, .schema = table->plan->schema};
+    return key_by_columns(layout, table->handler.key, table->handler.key_count, arena, error);
+}
+
+void layout_describe_key(const struct layout *layout, struct value *const *row, struct buffer *out)
+{
+    buffer_put_string(out, "key (");
+    for (size_t part = 0; part < layout->key_count; part++) {
+        const struct value *value = row[layout->key[part].column];
+        buffer_put_string(out, part ? ", " : "");
+        if (value->is_null)
+            buffer_put_string(out, type_is_loose(layout->key[part].type) ? "..." : "NULL");
+        else
+            value_format(layout->key[part].type.id, value, out);
+    }
+    buffer_put_string(out, ")");
 }
 
 void layout_write_key(const struct layout *layout, struct value *const *columns, size_t row,

@@ -40,6 +40,12 @@ MUST_CHECK bool layout_of_relation(const struct relation *relation, struct arena
 MUST_CHECK bool layout_of_plan(const struct plan *plan, struct arena *arena, struct layout *layout,
                                struct error *error);
 
+MUST_CHECK bool layout_of_handler_input(const struct relation *table, struct arena *arena,
+                                        struct layout *layout, struct error *error);
+
+/* For messages, such as "key (eu, 7)". The row is columns of one. */
+void layout_describe_key(const struct layout *layout, struct value *const *row, struct buffer *out);
+
 /* Every part of the key must have a column. */
 void layout_write_key(const struct layout *layout, struct value *const *columns, size_t row,
                       struct buffer *out);

@@ -159,7 +159,7 @@ static void ordered_set_knows_its_ends(void **state)
     (void)state;
     struct error error;
     struct arena arena = {0};
-    struct store *store = store_open(&(struct store_config){"/nonexistent", 0, MIB}, &error);
+    struct store *store = store_open(&(struct store_config){"/nonexistent", 0, MIB, 0}, &error);
     assert_non_null(store);
     struct ordered_set set = {store_shard(store, 0), FIRST_SPACE, slice_of("set"), &arena};
     int64_t counts[SET_ITEMS] = {0};

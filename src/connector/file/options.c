@@ -1,10 +1,11 @@
 #include "connector/file/options.h"
 
 #include "base/edit_distance.h"
+#include "connector/source.h"
 
 static const char *const OPTION_NAMES[] = {
-    "connector", "path",       "format",  "delimiter", "header",
-    "encoding",  "date_order", "decimal", "null",      "trim",
+    "connector", "path", "format", "delimiter",  "header",    "encoding",   "date_order",
+    "decimal",   "null", "trim",   "event_time", "max_delay", "idle_after",
 };
 
 static bool refuse_option(const struct option *option, struct error *error)
@@ -18,8 +19,9 @@ static bool refuse_option(const struct option *option, struct error *error)
     }
     if (edit_distance(option->name, meant) <= 2)
         return FAIL_HINT(error, "did you mean %s?", meant);
-    return FAIL_HINT(error, "its options are path, format, delimiter, header, encoding, "
-                            "date_order, decimal, null and trim");
+    return FAIL_HINT(error,
+                     "its options are path, format, delimiter, header, encoding, "
+                     "date_order, decimal, null, trim, event_time, max_delay and idle_after");
 }
 
 static bool read_path(const struct relation *relation, const char **path, struct error *error)
@@ -29,7 +31,7 @@ static bool read_path(const struct relation *relation, const char **path, struct
         const struct option *option = &relation->options.options[i];
         if (strcmp(option->name, "path") == 0)
             *path = option->value;
-        else if (strcmp(option->name, "connector") != 0 && !format_has_option(option->name))
+        else if (!source_is_common_option(option->name) && !format_has_option(option->name))
             return refuse_option(option, error);
     }
     if (**path)

@@ -1,0 +1,7 @@
+CREATE TABLE orders (
+  id bigint, ts timestamp, account text, region text, status text,
+  amount numeric(12,2), quantity int, coupon text
+) WITH (connector = 'file', path = '${ORDERS}');
+
+CREATE TABLE hundreds (account text, orders bigint)
+  WITH (handler = 'count', input = 'orders', key = 'account', library = '${HANDLER}');

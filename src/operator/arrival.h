@@ -1,0 +1,37 @@
+/* For the stages that take each key's rows one by one, and in order. */
+#pragma once
+
+#include "operator/stage.h"
+
+/* What an item holds after its key. */
+struct arrival {
+    uint64_t order; /* see lane_order */
+    const bool *listed;
+    uint32_t port;
+    uint32_t image_size;
+    uint8_t kind; /* the stage's own */
+    bool has_image;
+    char image[];
+};
+
+static inline struct slice arrival_image(const struct arrival *arrival)
+{
+    return arrival->has_image ? (struct slice){arrival->image, arrival->image_size} : NO_VALUE;
+}
+
+/* Copies the head and the image, which may be NO_VALUE. */
+MUST_CHECK bool arrival_add(struct inbox *inbox, struct slice key, const struct arrival *head,
+                            struct slice image, struct error *error);
+/* Adds each row of a delivery, as the layout splits it. The head is that of an insertion. */
+MUST_CHECK bool arrival_add_rows(struct stage *stage, struct lane *lane,
+                                 const struct delivery *delivery, struct arrival head,
+                                 uint8_t retraction_kind, struct error *error);
+
+struct arrivals {
+    const struct arrival **all;
+    size_t count;
+};
+
+/* Lists one key's arrivals by their order, and then by port, whatever lanes they came through. */
+MUST_CHECK bool arrivals_list(struct item *first, struct arena *arena, struct arrivals *arrivals,
+                              struct error *error);
