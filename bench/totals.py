@@ -63,7 +63,7 @@ def add_options(group: argparse._ArgumentGroup) -> None:
 def race(workspace: Workspace, options: argparse.Namespace, accounts: int) -> dict[str, Usage]:
     """The contestants take turns, so that a noisy minute falls on all of them."""
     json_orders = workspace.orders(options.rows, accounts, "json")
-    contestants = [
+    contestants: list[tuple[str, Callable[[Workspace, Path], tuple[Usage, Answer]], Path]] = [
         (f"pawl {name}", run_pawl, workspace.orders(options.rows, accounts, name))
         for name in options.formats
     ]

@@ -1,6 +1,11 @@
 #include "base/pages.h"
 
+#include "base/file.h"
+
+#include <malloc.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define BLOCK_BYTES (8 * MIB)
 #define PAGES_PER_BLOCK (BLOCK_BYTES / PAGE_BYTES)
@@ -68,4 +73,20 @@ void page_pool_release(struct page_pool *pool)
     for (; pool->released < BUFFER_COUNT(&pool->free, void *); pool->released++)
         (void)madvise(BUFFER_ITEMS(&pool->free, void *)[pool->released], PAGE_BYTES, MADV_DONTNEED);
     monitor_leave(&pool->monitor);
+}
+
+size_t process_resident_bytes(void)
+{
+    struct buffer sizes = {0};
+    struct error unknown;
+    size_t pages = 0;
+    if (file_read_all("/proc/self/statm", KIB, &sizes, &unknown) && buffer_string(&sizes))
+        pages = strtoul(sizes.data + strcspn(sizes.data, " "), NULL, 10);
+    buffer_free(&sizes);
+    return pages * (size_t)getpagesize();
+}
+
+void process_release_memory(void)
+{
+    (void)malloc_trim(0);
 }

@@ -23,3 +23,8 @@ void page_return(struct page_pool *pool, void *page);
 
 /* Gives the free pages' memory back to the system. */
 void page_pool_release(struct page_pool *pool);
+
+/* The whole process's resident memory, or 0 if the system does not tell. */
+size_t process_resident_bytes(void);
+/* Gives back to the system what malloc holds and nobody uses. */
+void process_release_memory(void);

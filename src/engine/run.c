@@ -7,12 +7,14 @@
 /* Keys' ages wrap around at twice this. */
 #define IDLE_MAX_MS INT64_C(0x7fffffff)
 #define TIDY_MAX_PAUSE_MS 10000
+#define MEASURE_INTERVAL_MS 50
 
 struct loop {
     struct engine *engine;
     struct pollfd *watched; /* the bell, then each feed */
     size_t next_feed;
-    int64_t tidied_ms, healthy_ms;
+    int64_t tidied_ms, measured_ms, healthy_ms;
+    size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
     bool was_failing;
 
     /* Once input has ended, for whatever reason, all that is left is the last checkpoint. */
@@ -128,6 +130,27 @@ static int64_t tidy_due_ms(const struct loop *loop)
     return loop->tidied_ms + MAX(pause_ms, 10);
 }
 
+/* The budget's shares are estimates, which long keys or a fragmented heap can upset. Returns
+ * whether the process is close to its limit, and then makes the keys give way. */
+static bool is_memory_tight(struct loop *loop, int64_t now_ms)
+{
+    const struct engine *engine = loop->engine;
+    size_t least = engine->budget.keys / 4;
+    size_t comfortable = engine->settings->memory_bytes / 16 * 13;
+    if (now_ms - loop->measured_ms < MEASURE_INTERVAL_MS ||
+        store_usage(engine->store).bytes < least)
+        return false;
+    loop->measured_ms = now_ms;
+    size_t resident = process_resident_bytes();
+    if (resident <= comfortable) {
+        loop->keys_limit =
+            MIN(loop->keys_limit + (comfortable - resident) / 16, engine->budget.keys);
+        return false;
+    }
+    loop->keys_limit -= MIN(resident - comfortable, loop->keys_limit - least);
+    return true;
+}
+
 static bool relieve_memory(struct loop *loop, struct error *error)
 {
     struct engine *engine = loop->engine;
@@ -138,8 +161,14 @@ static bool relieve_memory(struct loop *loop, struct error *error)
         int64_t idle_ms = MIN(engine->settings->unload_idle_after_ms, IDLE_MAX_MS);
         TRY(store_tidy(engine->store, engine->pool, (uint32_t)idle_ms, error));
     }
-    return store_usage(engine->store).bytes <= engine->budget.keys ||
-           store_shrink(engine->store, engine->pool, engine->budget.keys / 16 * 15, error);
+    bool is_tight = is_memory_tight(loop, now_ms);
+    TRY(store_usage(engine->store).bytes <= loop->keys_limit ||
+        store_shrink(engine->store, engine->pool, loop->keys_limit / 16 * 15, error));
+    if (is_tight) {
+        store_release_memory(engine->store);
+        process_release_memory();
+    }
+    return true;
 }
 
 static bool has_room(const struct engine *engine)
@@ -292,6 +321,7 @@ bool engine_run(struct engine *engine, struct error *error)
         .engine = engine,
         .watched = ARENA_NEW(&engine->arena, struct pollfd, engine->feed_count + 1),
         .tidied_ms = clock_steady_ms(),
+        .keys_limit = engine->budget.keys,
     };
     engine->loop = &loop;
     bool ok = loop.watched ? run_loop(&loop, error) : FAIL_MEMORY(error);

@@ -53,7 +53,7 @@ bool key_state_load(struct key_state *state, struct shard *shard, const struct s
     arena_reset(&state->arena);
     buffer_clear(&state->fields);
 
-    struct reader reader = reader_of(value);
+    struct reader reader = reader_of(value.data ? value : slice_of(""));
     state->last_input_us = read_time(&reader);
     for (size_t kind = 0; kind < TIMER_KINDS; kind++)
         state->listed_us[kind] = read_time(&reader);

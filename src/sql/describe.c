@@ -379,7 +379,7 @@ static void put_contents(const struct printer *printer, const struct relation *r
         put_stored_table(printer, relation);
     else if (relation->plan)
         put_plan(printer, relation->plan, 1);
-    if (relation->kind != RELATION_HANDLER)
+    if (relation->kind != RELATION_HANDLER || !relation->plan)
         return;
     start_line(printer, 1, "handler ");
     sql_quote_name(relation->handler.name, printer->out);

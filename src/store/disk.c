@@ -22,7 +22,6 @@ static const char *const tuning = "create_if_missing=true;"
                                   "level0_file_num_compaction_trigger=6;"
                                   "optimize_filters_for_hits=true;"
                                   "compression=kNoCompression;"
-                                  "target_file_size_base=268435456;"
                                   "compaction_readahead_size=262144;"
                                   "max_background_jobs=2;"
                                   "max_file_opening_threads=1;"
@@ -158,6 +157,8 @@ static bool configure(struct disk *disk, size_t cache_bytes, struct error *error
     disk->read_options = rocksdb_readoptions_create();
     rocksdb_get_options_from_string(defaults, tuning, disk->options, &message);
     rocksdb_options_destroy(defaults);
+    /* A file's index and filter are in memory while a compaction writes it. */
+    rocksdb_options_set_target_file_size_base(disk->options, MAX(2 * cache_bytes, 8 * MIB));
 
     /* Indexes and filters are cut into blocks and cached, so that they too stay in the budget. */
     rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();

@@ -292,6 +292,11 @@ bool store_shrink(struct store *store, struct pool *pool, size_t target_bytes, s
     return pool_run(pool, SHARD_COUNT, shrink_shard, &shrink, error);
 }
 
+void store_release_memory(struct store *store)
+{
+    page_pool_release(&store->commons.pages);
+}
+
 struct tidy {
     struct store *store;
     uint32_t idle_ms;
@@ -316,6 +321,6 @@ bool store_tidy(struct store *store, struct pool *pool, uint32_t idle_ms, struct
     struct tidy tidy = {.store = store, .idle_ms = idle_ms};
     TRY(pool_run(pool, SHARD_COUNT, tidy_shard, &tidy, error));
     if (tidy.unloaded_any)
-        page_pool_release(&store->commons.pages);
+        store_release_memory(store);
     return true;
 }

@@ -60,6 +60,8 @@ struct store_usage store_usage(const struct store *store);
 /* Unloads the persisted keys that were used least recently, to get near `target_bytes`. */
 MUST_CHECK bool store_shrink(struct store *store, struct pool *pool, size_t target_bytes,
                              struct error *error);
+/* Gives the memory of unloaded keys back to the system, instead of keeping it for new ones. */
+void store_release_memory(struct store *store);
 /* Unloads the persisted keys that have been idle for `idle_ms`, and wins back wasted space. */
 MUST_CHECK bool store_tidy(struct store *store, struct pool *pool, uint32_t idle_ms,
                            struct error *error);
