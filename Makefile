@@ -50,16 +50,16 @@ test-sanitized:
 	UBSAN_OPTIONS=print_stacktrace=1 $(MAKE) test BUILD=build/sanitized SANITIZE=address,undefined
 
 # ThreadSanitizer is slow, so it gets the tests in which threads meet, without the exhaustive ones.
-THREAD_TESTS = $(wildcard $(patsubst %,tests/test_%.py,\
-    crash running undo producers persistence handlers embedding))
+THREAD_TESTS = $(patsubst %,tests/test_%.py,crash running undo producers persistence handlers examples)
 THREAD_OMITS = each_operation hundred_kills backlog every_kind the_memory 2-then-4 buckets0 retention
 
+test-threads: export TSAN_OPTIONS = halt_on_error=1 suppressions=$(CURDIR)/tests/threads.supp
 test-threads: venv
 	$(NEED) test
 	$(MAKE) configure BUILD=build/threads SANITIZE=thread
 	ninja -C build/threads -j $(JOBS) all test_programs
-	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/threads.supp" \
-	    PAWL_BINARY=build/threads/pawl $(PYTEST) $(THREAD_TESTS) \
+	build/threads/unit/test_embedding
+	PAWL_BINARY=build/threads/pawl $(PYTEST) $(THREAD_TESTS) \
 	    -k "$(foreach part,$(THREAD_OMITS),not $(part) and) test" $(ARGS)
 
 test-long:

@@ -84,7 +84,8 @@ PAWL_CHECKED pawl_error *pawl_pipeline_run_once(pawl_pipeline *pipeline);
 /* Recovers, and then runs the pipeline on a thread of its own until it is stopped or fails. */
 PAWL_CHECKED pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline);
 /* Takes one step, if there is work for one. If the pipeline was not started, the first call starts
- * it so that it takes input and fires timers only in these calls. A failure ends the run. */
+ * it so that it takes input and fires timers only in these calls. It does no work while input
+ * waits for a failing disk. Any other failure ends the run. */
 PAWL_CHECKED pawl_error *pawl_pipeline_step(pawl_pipeline *pipeline, bool *has_worked);
 /* Waits for the end of a run that was started, and gives its outcome. */
 PAWL_CHECKED pawl_error *pawl_pipeline_wait(pawl_pipeline *pipeline);
@@ -238,7 +239,8 @@ PAWL_API void pawl_delete_key(pawl_context *context);
  * clock starts at 2026-01-01 UTC and stands still. Its state is temporary, and goes when it is
  * closed. */
 PAWL_CHECKED pawl_error *pawl_test_open(const char *sql, pawl_pipeline **pipeline);
-/* These two return when all that follows from them can be queried. A row is a JSON object. */
+/* These two return when all that follows from them can be queried. A row is a JSON object. Once the
+ * pipeline has failed, they give that error again. */
 PAWL_CHECKED pawl_error *pawl_test_push(pawl_pipeline *pipeline, const char *source,
                                         const char *json);
 PAWL_CHECKED pawl_error *pawl_test_advance(pawl_pipeline *pipeline, int64_t duration_us);

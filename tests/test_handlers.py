@@ -242,6 +242,52 @@ def test_views_tables_and_handlers_take_what_it_emits(pawl):
     assert 'division by zero, in "parts"' in pawl.run_once(expect=1).stderr
 
 
+def test_a_source_with_a_key_gives_every_change_in_order(pawl):
+    pawl.pipeline(f"""
+        SET workers = 3;
+        CREATE TABLE t (id int PRIMARY KEY, k text, orders text) WITH (connector = 'file', path = 't.csv');
+        CREATE MATERIALIZED VIEW kept AS SELECT k, orders, id FROM t;
+        CREATE TABLE said (k text, said text)
+          WITH (handler = 'obey', input = 'kept', key = 'k', library = '{LIBRARY}');
+        CREATE TABLE firsts (id int PRIMARY KEY, orders text) WITH (merge_engine = 'first_row');
+        INSERT INTO firsts SELECT id, orders FROM t;
+    """)
+    rows = range(20_000)
+    pawl.write("t.csv", "id,k,orders\n" + "".join(f"{n % 7},a,weight {n}\n" for n in rows))
+    pawl.run_once()
+    changes = [[f"{n - 7} -1"] * (n >= 7) + [f"{n} 1"] for n in rows]
+    assert said_by_key(pawl) == {"a": [said for change in changes for said in change]}
+    assert sorted(pawl.query("SELECT * FROM firsts")) == [(str(n), f"weight {n}") for n in range(7)]
+
+
+def test_a_handler_gets_what_earlier_timers_emit_before_its_own_fire(pawl):
+    more = f"""
+        CREATE VIEW relayed AS
+          SELECT 'all' AS k, CASE k WHEN 'b' THEN 'at_second second 20' ELSE 'say ' || said END AS orders
+          FROM said;
+        CREATE TABLE after (k text, said text)
+          WITH (handler = 'obey', input = 'relayed', key = 'k', library = '{LIBRARY}');
+    """
+    pawl.pipeline(pipeline(EVENT_TIME, more=more))
+    # So many timers are due at once that some wait for a later step.
+    timers = "".join(line(f"a{n}", "at_second first 10", 0) for n in range(2000))
+    ending = line("c", "delete", 30) + line("a0", "delete", 30)
+    pawl.write("t.csv", HEADER + line("b", "say x", 0) + timers + ending)
+    pawl.run_once()
+    assert said_by_key(pawl, "after") == {"all": ["first"] * 2000 + ["second"]}
+
+
+def test_a_big_key_expires_over_several_steps(pawl):
+    pawl.pipeline(pipeline(handler_options=", state_ttl = '1ms'"))
+    filling = ";".join(f"append l {n};put m {n} x" for n in range(2000))
+    pawl.write("t.csv", HEADER + line("a", filling))
+    pawl.start()
+    pawl.wait_for_records(1)
+    pawl.wait_until(lambda now: now["keys"]["loaded"] == 0)
+    pawl.append("t.csv", line("a", "map m;list l"))
+    pawl.wait_for_rows("SELECT said FROM said", [("size 0",)])
+
+
 def test_a_change_to_a_big_map_or_list_writes_little(pawl):
     pawl.pipeline("SET checkpoint_interval = '1h';" + pipeline())
     pawl.write(

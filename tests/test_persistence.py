@@ -258,6 +258,22 @@ def test_a_disk_that_is_full_at_the_first_start(case):
     case.assert_next_run_is_exact()
 
 
+@pytest.mark.parametrize("only", ["*", "* *.log*"], ids=["creating", "undoing"])
+def test_a_start_waits_for_a_full_disk(case, only):
+    case.add()
+    if only != "*":
+        case.pawl.start("--set=checkpoint_interval=1h")
+        case.pawl.wait_for_records(case.rows)
+        case.pawl.kill()
+    case.faults.arm(ENOSPC, only=only)
+    process = case.pawl.start(wait=False, env=case.faults.env)
+    wait_for(lambda: "cannot start yet" in process.stderr, lambda: process.stderr)
+    case.faults.clear()
+    case.pawl.wait_until(lambda now: now["state"] == "running" and case.has_settled(now))
+    case.pawl.stop()
+    case.assert_next_run_is_exact()
+
+
 @pytest.mark.parametrize("code", [ENOSPC, EIO], ids=["full", "broken"])
 def test_a_failure_in_a_background_compaction(case, code):
     """Only a compaction creates sorted files; those of checkpoints are linked in."""

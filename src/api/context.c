@@ -302,7 +302,7 @@ void pawl_list_clear(pawl_context *context, const char *list)
 
 void pawl_delete_key(pawl_context *context)
 {
-    ATTEMPT(context, key_state_clear(state_of(context), &context->failure));
+    ATTEMPT(context, key_state_clear(state_of(context), UINT64_MAX, &context->failure));
 }
 
 /* Timers */

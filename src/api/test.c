@@ -31,6 +31,9 @@ static pawl_error *settle(pawl_pipeline *pipeline)
     if (!pipeline->is_test)
         return api_outcome(FAIL(&error, ERROR_INVALID, "the pipeline is not from pawl_test_open"),
                            &error);
+    /* Another step would start again from the last checkpoint, and quietly lose rows. */
+    if (!pipeline->thread.started && pipeline->outcome.kind != ERROR_NONE)
+        return api_outcome(false, &pipeline->outcome);
     pawl_error *outcome = NULL;
     for (bool has_worked = true; !outcome && has_worked;)
         outcome = pawl_pipeline_step(pipeline, &has_worked);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static void print_log(void *context, pawl_log_level level, const char *message, const char *hint)
 {
@@ -79,6 +80,17 @@ static void *stop_on_signal(void *pipeline)
     return NULL;
 }
 
+/* Each table and each of the store's files keeps a descriptor open. If the limit cannot be raised,
+ * the run says so when it gets there. */
+static void allow_more_open_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 /* Every other thread inherits the blocked signals, so none is ever interrupted by one. */
 static enum exit_status run_pipeline(pawl_pipeline *pipeline, const struct invocation *invocation)
 {
@@ -89,6 +101,7 @@ static enum exit_status run_pipeline(pawl_pipeline *pipeline, const struct invoc
         console_message("cannot start a thread: %s", strerror(code));
         return EXIT_FAILED;
     }
+    allow_more_open_files();
     bool once = invocation_option(invocation, "--once");
     pawl_error *error = once ? pawl_pipeline_run_once(pipeline) : pawl_pipeline_run(pipeline);
     pthread_kill(waiter, SIGINT);

@@ -31,7 +31,7 @@ void engine_close(struct engine *engine);
 /* The next four are for any thread. Once engine_run has returned, a call to the engine or a look at
  * it is an ERROR_BUSY. */
 struct source *engine_source(struct engine *engine, const struct relation *relation);
-/* Takes one step now, if there is work for one. */
+/* Takes one step now, if there is work for one, and a failing disk does not hold input back. */
 MUST_CHECK bool engine_step(struct engine *engine, bool *has_worked, struct error *error);
 /* Returns once all that was processed is committed. */
 MUST_CHECK bool engine_checkpoint(struct engine *engine, struct error *error);

@@ -6,6 +6,9 @@
 #include "engine/engine.h"
 #include "operator/graph.h"
 
+/* How long `--once` puts up with a problem. */
+#define ONCE_PATIENCE_MS 60000
+
 /* A source that is being read. */
 struct feed {
     const struct relation *relation;
@@ -103,8 +106,10 @@ struct engine {
     size_t feed_count;
     struct checkpointer checkpointer;
 
-    struct loop *loop;     /* while it runs */
-    struct expiry *expiry; /* that is under way, or NULL */
+    int64_t input_ended_us; /* under `once`, the clock stops then, or timers might never end */
+    atomic_bool is_stalled; /* persistence is failing; for any thread */
+    struct loop *loop;      /* while it runs */
+    struct expiry *expiry;  /* that is under way, or NULL */
     int64_t expiry_due_ms;
     size_t next_expiring;
 };

@@ -3,6 +3,7 @@
 #include "engine/edit.h"
 #include "engine/internal.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 
 /* Small, since nothing is known yet of how much the pipeline makes of a byte. */
 #define FIRST_LANE_BYTES (128 * KIB)
+#define REOPEN_PAUSE_MS 500
 
 void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
                 ...)
@@ -198,7 +200,14 @@ static bool recover(struct engine *engine, struct start *start, struct error *er
     return look_prepare(engine, error) && directory_note_failure(engine->directory, NULL, error);
 }
 
-struct engine *engine_open(const struct engine_config *config, struct error *error)
+static bool is_disk_fault(const struct error *error)
+{
+    int code = error->system_code;
+    return error->kind == ERROR_IO &&
+           (code == ENOSPC || code == EDQUOT || code == EFBIG || code == EIO);
+}
+
+static struct engine *try_open(const struct engine_config *config, struct error *error)
 {
     struct engine *engine = calloc(1, sizeof *engine);
     if (!engine)
@@ -214,7 +223,7 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
               edit_judge(&start.edit, config->definition, &start.stored, error);
     if (ok && !(ok = recover(engine, &start, error))) {
         struct error unreported;
-        if (!directory_note_failure(engine->directory, error, &unreported))
+        if (!directory_note_failure(engine->directory, error, &unreported) && !is_disk_fault(error))
             engine_log(engine, true, unreported.hint, "%s", unreported.message);
     }
     edit_free(&start.edit);
@@ -222,6 +231,23 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
     if (!ok)
         engine_close(engine);
     return ok ? engine : NULL;
+}
+
+/* Recovery writes too, so a failing disk is waited out here as it is during the run. */
+struct engine *engine_open(const struct engine_config *config, struct error *error)
+{
+    int64_t give_up_ms = config->once ? clock_steady_ms() + ONCE_PATIENCE_MS : INT64_MAX;
+    for (bool has_warned = false;; has_warned = true) {
+        struct engine *engine = try_open(config, error);
+        if (engine || !is_disk_fault(error) ||
+            config->definition->settings.stops_on_persist_error || *config->stopping ||
+            clock_steady_ms() > give_up_ms)
+            return engine;
+        error_set_place(error, "cannot start yet");
+        if (!has_warned && config->log)
+            config->log(config->log_context, true, error->message, error->hint);
+        clock_sleep_ms(REOPEN_PAUSE_MS);
+    }
 }
 
 void engine_close(struct engine *engine)

@@ -2,12 +2,11 @@
 #include "base/clock.h"
 #include "engine/internal.h"
 
-/* How long `--once` puts up with a problem. */
-#define ONCE_PATIENCE_MS 60000
 /* Keys' ages wrap around at twice this. */
 #define IDLE_MAX_MS INT64_C(0x7fffffff)
 #define TIDY_MAX_PAUSE_MS 10000
 #define MEASURE_INTERVAL_MS 50
+#define STEP_PATIENCE_MS 100
 
 struct loop {
     struct engine *engine;
@@ -15,7 +14,6 @@ struct loop {
     size_t next_feed;
     int64_t tidied_ms, measured_ms, healthy_ms;
     size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
-    bool was_failing;
 
     /* Once input has ended, for whatever reason, all that is left is the last checkpoint. */
     bool is_ending;
@@ -69,11 +67,11 @@ static bool watch_persistence(struct loop *loop, struct error *error)
         *error = *failure;
         return false;
     }
-    if (failure && !loop->was_failing)
+    if (failure && !engine->is_stalled)
         engine_log(engine, true, failure->hint, "%s; trying again", failure->message);
-    else if (!failure && loop->was_failing)
+    else if (!failure && engine->is_stalled)
         engine_log(engine, false, "", "the state can be written again");
-    loop->was_failing = failure;
+    engine->is_stalled = failure != NULL;
     return true;
 }
 
@@ -255,9 +253,11 @@ static bool do_work(struct loop *loop, bool *may_rest, struct error *error)
         if (feed->supply == SOURCE_READY || loop->is_ending)
             return true;
     }
+    if (engine->config.once && is_exhausted(engine))
+        engine->input_ended_us = step_now_us(engine);
     bool has_fired;
     TRY(step_fire_timers(engine, &has_fired, error));
-    if (has_fired || !engine->config.once || !is_exhausted(engine)) {
+    if (has_fired || !engine->input_ended_us) {
         *may_rest = !has_fired;
         return true;
     }
@@ -280,9 +280,13 @@ static enum step_outcome step_on_request(struct engine *engine, void *has_worked
 
 bool engine_step(struct engine *engine, bool *has_worked, struct error *error)
 {
-    struct visit visit = {
-        .run = step_on_request, .context = has_worked, .needs_room = true, .error = error};
-    return lobby_visit(engine, &visit, INT64_MAX);
+    for (*has_worked = false;;) {
+        struct visit visit = {
+            .run = step_on_request, .context = has_worked, .needs_room = true, .error = error};
+        bool ok = lobby_visit(engine, &visit, clock_steady_ms() + STEP_PATIENCE_MS);
+        if (!visit.has_timed_out || engine->is_stalled)
+            return ok || visit.has_timed_out;
+    }
 }
 
 static bool run_loop(struct loop *loop, struct error *error)

@@ -10,6 +10,8 @@
 /* Longer steps combine more rows and more lookups, but keep queries and checkpoints waiting. */
 #define STEP_TARGET_MS 400
 #define IDLE_WATERMARK_TICK_MS 50
+/* How much of an idle watermark's progress a restart can lose. */
+#define IDLE_WATERMARK_SAVE_US INT64_C(5000000)
 
 struct reading {
     struct engine *engine;
@@ -68,7 +70,6 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
     struct source *source = reading->feed->source;
     const struct outlet *entrance = graph_entrance(graph, reading->feed->relation);
     struct lane *lane = graph_lane(graph, index);
-    lane->is_reading = true;
     lane->input_order = (uint64_t)index << LANE_ORDER_BITS;
     do {
         struct batch batch;
@@ -84,7 +85,6 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
         TRY(flow_deliver(lane, error));
         lane->input_order += BATCH_ROWS;
     } while (graph_lane_bytes(graph, index) < reading->engine->budget.lane);
-    lane->is_reading = false;
     return true;
 }
 
@@ -156,6 +156,7 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
     int64_t started_ms = clock_steady_ms();
     store_set_time(engine->store, started_ms);
     struct reading reading = {engine, feed};
+    size_t cached_before = store_usage(engine->store).bytes;
     TRY(pool_run(engine->pool, lanes, read_lane, &reading, error) &&
         feed->source->type->end_step(feed->source, outcome, error));
     size_t fullest_lane = 0;
@@ -167,8 +168,10 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
     feed->record->records += outcome->records;
     TRY(rejects_add(engine, feed->record, outcome->rejects, outcome->reject_count, error) &&
         step_finish(engine, error));
-    fullest_lane =
-        MAX(fullest_lane, graph_settled_bytes(engine->graph) / engine->settings->workers);
+    /* The keys that a step loads stay until it ends, so they count like its rows. */
+    size_t cached = MAX(store_usage(engine->store).bytes, cached_before) - cached_before;
+    size_t settled = MAX(graph_settled_bytes(engine->graph), cached);
+    fullest_lane = MAX(fullest_lane, settled / engine->settings->workers);
     if (outcome->lanes_kept)
         size_next_step(engine, feed, outcome->bytes / outcome->lanes_kept, fullest_lane,
                        clock_steady_ms() - started_ms);
@@ -177,6 +180,8 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
 
 int64_t step_now_us(const struct engine *engine)
 {
+    if (engine->input_ended_us)
+        return engine->input_ended_us;
     return engine->config.clock_us ? *engine->config.clock_us : clock_wall_us();
 }
 
@@ -190,7 +195,7 @@ static int64_t idle_after_ms(const struct engine *engine, const struct feed *fee
 
 /* Once a source has been idle for long enough, its watermark moves on by the time that has passed.
  */
-static void follow_idleness(const struct engine *engine, struct feed *feed, bool had_data)
+static void follow_idleness(struct engine *engine, struct feed *feed, bool had_data)
 {
     int64_t *watermark_us = &feed->record->watermark_us;
     int64_t idle_us = step_now_us(engine) - feed->last_data_us;
@@ -200,6 +205,8 @@ static void follow_idleness(const struct engine *engine, struct feed *feed, bool
         feed->watermark_then_us = *watermark_us;
     } else if (after_ms >= 0 && idle_us / 1000 >= after_ms) {
         int64_t moved_us = (int64_t)MIN((int128)feed->watermark_then_us + idle_us, INT64_MAX);
+        engine->has_changes |=
+            moved_us / IDLE_WATERMARK_SAVE_US > *watermark_us / IDLE_WATERMARK_SAVE_US;
         *watermark_us = MAX(*watermark_us, moved_us);
     }
 }

@@ -17,33 +17,60 @@ bool arrival_add(struct inbox *inbox, struct slice key, const struct arrival *he
 }
 
 bool arrival_add_rows(struct stage *stage, struct lane *lane, const struct delivery *delivery,
-                      struct arrival head, uint8_t retraction_kind, struct error *error)
+                      struct arrival head, struct error *error)
 {
     const struct batch *batch = &delivery->batch;
     struct buffer *bytes = &lane->keys;
-    uint8_t insertion_kind = head.kind;
     head.port = (uint32_t)delivery->port;
     for (size_t i = 0; i < batch->selected.count; i++) {
         size_t row = batch->selected.rows[i];
-        int weight = batch_weight(batch, row);
         buffer_clear(bytes);
         layout_write_key(stage->config.layout, batch->columns, row, bytes);
         size_t key_size = bytes->size;
         layout_write_image(stage->config.layout, batch->columns, row, bytes);
-        head.kind = weight > 0 ? insertion_kind : retraction_kind;
-        head.order = lane_order(lane, delivery->origins ? delivery->origins[row] : row, weight);
+        if (stage->config.layout->shape == TABLE_BAG)
+            key_size = bytes->size;
+        head.is_retraction = batch_weight(batch, row) < 0;
+        head.order = lane_order(lane, delivery->origins ? delivery->origins[row] : row);
         TRY(buffer_check(bytes, error) &&
-            arrival_add(&stage->inboxes[lane->index], (struct slice){bytes->data, key_size}, &head,
-                        (struct slice){bytes->data + key_size, bytes->size - key_size}, error));
+            arrival_add(&stage->inboxes[lane->index],
+                        (struct slice){buffer_slice(bytes).data, key_size}, &head,
+                        (struct slice){buffer_slice(bytes).data + key_size, bytes->size - key_size},
+                        error));
     }
     return true;
 }
 
+static int compare_heads(const struct arrival *a, const struct arrival *b)
+{
+    if (a->order != b->order)
+        return COMPARE(a->order, b->order);
+    return a->is_retraction != b->is_retraction ? b->is_retraction - a->is_retraction
+                                                : COMPARE(a->port, b->port);
+}
+
 static int compare_arrivals(const struct arrival *a, const struct arrival *b)
 {
-    if (a->order != b->order || a->port != b->port)
-        return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(a->port, b->port);
-    return a->order >= ORDER_OF_RETRACTIONS ? slice_compare(arrival_image(a), arrival_image(b)) : 0;
+    int order = compare_heads(a, b);
+    return order || a->order != ORDER_OF_NET_CHANGES
+               ? order
+               : slice_compare(arrival_image(a), arrival_image(b));
+}
+
+const struct arrival *arrivals_find_insertion(struct arrivals arrivals,
+                                              const struct arrival *retraction, uint32_t port)
+{
+    const struct arrival wanted = {.order = retraction->order, .port = port};
+    size_t low = 0;
+    for (size_t high = arrivals.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_heads(arrivals.all[middle], &wanted) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < arrivals.count && arrivals.all[low]->order == wanted.order ? arrivals.all[low]
+                                                                            : NULL;
 }
 
 struct placed {

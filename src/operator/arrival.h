@@ -10,6 +10,7 @@ struct arrival {
     uint32_t port;
     uint32_t image_size;
     uint8_t kind; /* the stage's own */
+    bool is_retraction;
     bool has_image;
     char image[];
 };
@@ -22,16 +23,21 @@ static inline struct slice arrival_image(const struct arrival *arrival)
 /* Copies the head and the image, which may be NO_VALUE. */
 MUST_CHECK bool arrival_add(struct inbox *inbox, struct slice key, const struct arrival *head,
                             struct slice image, struct error *error);
-/* Adds each row of a delivery, as the layout splits it. The head is that of an insertion. */
+/* Adds each row of a delivery, as the layout splits it. */
 MUST_CHECK bool arrival_add_rows(struct stage *stage, struct lane *lane,
                                  const struct delivery *delivery, struct arrival head,
-                                 uint8_t retraction_kind, struct error *error);
+                                 struct error *error);
 
 struct arrivals {
     const struct arrival **all;
     size_t count;
 };
 
-/* Lists one key's arrivals by their order, and then by port, whatever lanes they came through. */
+/* Lists one key's arrivals by their order, whatever lanes they came through. Within an order,
+ * retractions go first, so that an update is never taken for a delete; then it goes by port. */
 MUST_CHECK bool arrivals_list(struct item *first, struct arena *arena, struct arrivals *arrivals,
                               struct error *error);
+
+/* The first insertion that has the retraction's order, and at least that port; or NULL. */
+const struct arrival *arrivals_find_insertion(struct arrivals arrivals,
+                                              const struct arrival *retraction, uint32_t port);

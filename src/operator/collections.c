@@ -161,9 +161,9 @@ bool list_remove_first(struct collection list, struct error *error)
             set_extent(list, (struct extent){extent.size - 1, extent.first + 1}, error));
 }
 
-bool collection_clear(struct collection collection, struct error *error)
+static bool remove_entries(struct collection collection, uint64_t *most, struct error *error)
 {
-    while (collection_size(collection)) {
+    for (; *most && collection_size(collection); --*most) {
         struct slice key;
         if (collection.kind == FIELD_LIST)
             TRY(list_remove_first(collection, error));
@@ -174,13 +174,20 @@ bool collection_clear(struct collection collection, struct error *error)
     return true;
 }
 
-bool key_state_clear(struct key_state *state, struct error *error)
+bool collection_clear(struct collection collection, struct error *error)
 {
-    while (state->fields.size) {
-        struct field field = *BUFFER_ITEMS(&state->fields, struct field);
+    return remove_entries(collection, &(uint64_t){UINT64_MAX}, error);
+}
+
+bool key_state_clear(struct key_state *state, uint64_t most, struct error *error)
+{
+    /* Backwards, because the last field takes the place of one that is removed. */
+    for (size_t i = BUFFER_COUNT(&state->fields, struct field); i-- > 0;) {
+        struct field field = BUFFER_ITEMS(&state->fields, struct field)[i];
         if (field.kind == FIELD_MAP || field.kind == FIELD_LIST)
-            TRY(collection_clear((struct collection){state, field.kind, field.name}, error));
-        TRY(key_state_set(state, field.kind, field.name, NO_VALUE, error));
+            TRY(remove_entries((struct collection){state, field.kind, field.name}, &most, error));
+        else
+            TRY(key_state_set(state, field.kind, field.name, NO_VALUE, error));
     }
     return true;
 }

@@ -28,5 +28,5 @@ MUST_CHECK bool list_get(struct collection list, uint64_t index, struct slice *v
 MUST_CHECK bool list_append(struct collection list, struct slice value, struct error *error);
 MUST_CHECK bool list_remove_first(struct collection list, struct error *error);
 
-/* Removes all the key's values, maps, lists and timers. */
-MUST_CHECK bool key_state_clear(struct key_state *state, struct error *error);
+/* Removes the key's values and timers, and up to `most` entries of its maps and lists. */
+MUST_CHECK bool key_state_clear(struct key_state *state, uint64_t most, struct error *error);

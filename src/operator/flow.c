@@ -85,7 +85,7 @@ bool flow_deliver(struct lane *lane, struct error *error)
 }
 
 bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batch *batch,
-               struct error *error)
+               const uint64_t *orders, struct error *error)
 {
     TRY(flow_trace(outlet, lane, batch, error));
     const struct flow_fault *faults = BUFFER_ITEMS(&lane->faults, struct flow_fault);
@@ -98,8 +98,19 @@ bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batc
             continue;
         }
         error_set(&reason, ERROR_DATA, "%s, in \"%s\"", faults[i].message, node->relation->name);
-        lane_add_refusal(lane,
-                         &(struct refusal){node->relation, .reason = slice_of(reason.message)});
+        lane_add_refusal(lane, &(struct refusal){node->relation, slice_of("an emitted row"),
+                                                 slice_of(reason.message), NO_VALUE});
     }
-    return flow_deliver(lane, error);
+    lane->orders = orders;
+    bool ok = flow_deliver(lane, error);
+    lane->orders = NULL;
+    return ok;
+}
+
+bool flow_needs_order(const struct outlet *outlet)
+{
+    const struct node *node = outlet ? outlet->first : NULL;
+    while (node && !(node->stage ? node->stage->needs_order : flow_needs_order(node->output)))
+        node = node->next;
+    return node;
 }

@@ -45,4 +45,7 @@ MUST_CHECK bool flow_deliver(struct lane *lane, struct error *error);
 
 /* Both, with each error held by the view in which it came up, or else made a refusal. */
 MUST_CHECK bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batch *batch,
-                          struct error *error);
+                          const uint64_t *orders, struct error *error);
+
+/* Whether a stage that the rows reach cares about their order. */
+bool flow_needs_order(const struct outlet *outlet);

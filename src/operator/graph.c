@@ -13,7 +13,7 @@ struct graph {
     size_t lane_count;
     struct outlet *entrances, *outputs; /* by relation */
     struct stage **table_stages;        /* by relation; only for stored tables */
-    struct stage **watermarks;          /* by relation; only for sources with event time */
+    struct stage **timekeepers;         /* by relation; a source's watermark, or a handler */
     struct buffer stages;               /* each after those that feed it */
     struct buffer transforms;
     struct buffer one_row_outlets; /* of new views, until they have had their row */
@@ -221,20 +221,26 @@ static bool build_table(struct builder *builder)
     return true;
 }
 
-static bool list_watermarks(struct builder *builder, struct handler_config *handler)
+static bool list_upstream(struct builder *builder, struct handler_config *handler)
 {
     struct graph *graph = builder->graph;
     size_t count = builder->relation->index + 1;
     bool *feeds_it = ARENA_NEW(&graph->arena, bool, count);
-    if (!feeds_it || !(handler->watermarks = ARENA_NEW(&graph->arena, struct stage *, count)))
+    handler->watermarks = ARENA_NEW(&graph->arena, struct stage *, count);
+    handler->handlers = ARENA_NEW(&graph->arena, struct stage *, count);
+    if (!feeds_it || !handler->watermarks || !handler->handlers)
         return FAIL_MEMORY(builder->error);
     feeds_it[count - 1] = true;
     for (size_t i = count; i-- > 0;) {
         const struct relation *relation = graph->pipeline->relations[i];
         if (feeds_it[i] && relation->plan)
             plan_mark_scanned(relation->plan, feeds_it);
-        if (feeds_it[i] && graph->watermarks[i])
-            handler->watermarks[handler->watermark_count++] = graph->watermarks[i];
+        if (!feeds_it[i] || !graph->timekeepers[i])
+            continue;
+        if (relation->kind == RELATION_HANDLER)
+            handler->handlers[handler->handler_count++] = graph->timekeepers[i];
+        else
+            handler->watermarks[handler->watermark_count++] = graph->timekeepers[i];
     }
     return true;
 }
@@ -245,18 +251,19 @@ static bool build_handler(struct builder *builder)
     const struct relation *table = builder->relation;
     struct outlet *input = new_outlet(builder);
     struct layout *layout = ARENA_NEW(&graph->arena, struct layout, 1);
-    struct handler_config handler = {table, builder->given->code, builder->given->state_ttl_ms,
-                                     NULL, 0};
+    struct handler_config handler = {
+        .relation = table, .code = builder->given->code, .ttl_ms = builder->given->state_ttl_ms};
     TRY(input && (layout || FAIL_MEMORY(builder->error)) &&
         layout_of_handler_input(table, &graph->arena, layout, builder->error) &&
-        list_watermarks(builder, &handler) && build(builder, table->plan, input));
+        list_upstream(builder, &handler) && build(builder, table->plan, input));
     struct stage_config config = {
         .layout = layout,
         .space = builder->next_space,
         .lane_count = graph->lane_count,
         .output = &graph->outputs[table->index],
     };
-    return add_stage(builder, input, handler_create(&handler, &config, builder->error)) &&
+    graph->timekeepers[table->index] = handler_create(&handler, &config, builder->error);
+    return add_stage(builder, input, graph->timekeepers[table->index]) &&
            add_table(builder, config.output);
 }
 
@@ -264,7 +271,7 @@ static bool add_watermark(struct builder *builder, struct outlet *rows)
 {
     struct graph *graph = builder->graph;
     const struct graph_relation *given = builder->given;
-    struct stage **stage = &graph->watermarks[builder->relation->index];
+    struct stage **stage = &graph->timekeepers[builder->relation->index];
     *stage = watermark_create(builder->relation, given->event_time, given->watermark_us,
                               graph->lane_count, builder->error);
     return add_stage(builder, rows, *stage);
@@ -290,11 +297,11 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
         return FAIL_MEMORY_NULL(error);
     graph->pipeline = pipeline;
     graph->lane_count = lane_count;
-    graph->watermarks = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
+    graph->timekeepers = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
     graph->entrances = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
     graph->outputs = ARENA_NEW(&graph->arena, struct outlet, pipeline->relation_count);
     graph->table_stages = ARENA_NEW(&graph->arena, struct stage *, pipeline->relation_count);
-    bool ok = ((graph->entrances && graph->outputs && graph->table_stages && graph->watermarks) ||
+    bool ok = ((graph->entrances && graph->outputs && graph->table_stages && graph->timekeepers) ||
                FAIL_MEMORY(error)) &&
               (graph->lanes = lanes_create(lane_count, error));
     for (size_t i = 0; ok && i < pipeline->relation_count; i++) {
@@ -308,6 +315,11 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
             ok = build_table(&builder);
         else if (builder.relation->kind == RELATION_HANDLER)
             ok = build_handler(&builder);
+    }
+    for (size_t i = BUFFER_COUNT(&graph->stages, struct stage *); ok && i-- > 0;) {
+        struct stage *stage = BUFFER_ITEMS(&graph->stages, struct stage *)[i];
+        stage->needs_order |=
+            stage->type->passes_order_on && flow_needs_order(stage->config.output);
     }
     if (!ok)
         graph_destroy(graph);
@@ -400,7 +412,7 @@ bool graph_settle(struct graph *graph, struct store *store, struct pool *pool, i
     struct batch one_row = {.selected = selection_first(1)};
     for (size_t i = 0; i < BUFFER_COUNT(&graph->one_row_outlets, struct outlet *); i++)
         TRY(flow_push(BUFFER_ITEMS(&graph->one_row_outlets, struct outlet *)[i], graph->lanes,
-                      &one_row, error));
+                      &one_row, &(uint64_t){0}, error));
     buffer_free(&graph->one_row_outlets);
 
     graph->settled_bytes = 0;

@@ -13,15 +13,13 @@
 
 /* Timers that keep setting due ones wait for the next step after this many. */
 #define MAX_FIRINGS_IN_A_ROW 100000
+/* Keys leave memory only between steps, so one step wakes no more of them than about fit here. */
+#define WAKING_MAX_BYTES (8 * MIB)
 #define DUE_KEYS_PER_SHARD ((size_t)128)
+#define EXPIRED_ENTRIES_PER_WAKING ((uint64_t)256)
 #define EMITTED_MAX_BYTES (256 * KIB)
 /* A key with many rows is saved now and then, which frees the copies that its changes made. */
 #define KEY_GARBAGE_MAX_BYTES MIB
-
-enum arrival_kind {
-    ARRIVAL_INSERTION,
-    ARRIVAL_RETRACTION
-};
 
 struct handler_lane {
     _Alignas(64) struct key_state state;
@@ -35,6 +33,8 @@ struct handler {
     struct handler_lane *lanes;
     /* No key of the shard is listed before this. INT64_MIN until the order has been read. */
     int64_t due_us[SHARD_COUNT][TIMER_KINDS];
+    size_t keys_per_waking; /* for each shard */
+    int64_t fired_until_us; /* no event timer up to this is waiting for a later step */
 };
 
 /* Working on the keys of one shard. */
@@ -44,6 +44,7 @@ struct turn {
     struct handler_lane *own;
     struct shard *shard;
     struct invocation invocation;
+    uint64_t last_order; /* of the key's last call in this step, or 0 */
 };
 
 bool invocation_emit(struct invocation *invocation, struct schema schema,
@@ -67,7 +68,6 @@ static bool send_emitted(struct turn *turn, struct error *error)
     struct reader rows = reader_of(buffer_slice(&turn->own->emitted));
     uint64_t orders[BATCH_ROWS];
     bool ok = true;
-    turn->lane->orders = orders;
     while (ok && reader_left(&rows)) {
         arena_reset(&turn->own->arena);
         struct value **columns = batch_columns(&turn->own->arena, schema.count, BATCH_ROWS);
@@ -78,10 +78,10 @@ static bool send_emitted(struct turn *turn, struct error *error)
                 value_unpack(schema.columns[c].type.id, &rows, &columns[c][count]);
         }
         struct batch batch = {.columns = columns, .selected = selection_first(count)};
-        ok = columns ? flow_push(turn->handler->stage.config.output, turn->lane, &batch, error)
-                     : FAIL_MEMORY(error);
+        ok = columns
+                 ? flow_push(turn->handler->stage.config.output, turn->lane, &batch, orders, error)
+                 : FAIL_MEMORY(error);
     }
-    turn->lane->orders = NULL;
     buffer_clear(&turn->own->emitted);
     return ok;
 }
@@ -136,7 +136,23 @@ static int64_t expiry_us(const struct turn *turn)
     return (int64_t)MIN(state->last_input_us + (int128)ttl_ms * 1000, NO_TIMER);
 }
 
-static bool fire_timers(struct turn *turn, struct error *error)
+/* An event timer's output follows the row that made it due, so that a handler after this one gets
+ * it before its own later timers fire. */
+static uint64_t order_of_timer(const struct turn *turn, struct timer timer, uint64_t limit)
+{
+    const struct handler_config *config = &turn->handler->config;
+    uint64_t order = timer.kind == TIMER_EVENT ? turn->last_order : limit;
+    for (size_t i = 0; timer.kind == TIMER_EVENT && i < config->watermark_count; i++) {
+        uint64_t reached = watermark_reached_by(config->watermarks[i], timer.time_us);
+        order = MAX(order, reached);
+    }
+    return MIN(order, limit);
+}
+
+/* Fires those that are due before the row with that order. An expired key need not be cleared at
+ * once unless a row is waiting for it. */
+static bool fire_timers(struct turn *turn, uint64_t order, uint64_t most_cleared,
+                        struct error *error)
 {
     struct key_state *state = &turn->own->state;
     struct invocation *invocation = &turn->invocation;
@@ -146,11 +162,12 @@ static bool fire_timers(struct turn *turn, struct error *error)
             timer = key_state_first_timer(state, TIMER_CLOCK);
         int64_t expires_us = expiry_us(turn);
         if (timer.kind == TIMER_CLOCK && timer.time_us > MIN(invocation->now_us, expires_us))
-            return expires_us > invocation->now_us || key_state_clear(state, error);
+            return expires_us > invocation->now_us || key_state_clear(state, most_cleared, error);
         /* The timer is used up even if its call fails. */
         TRY(key_state_set(state, FIELD_TIMER, timer.name, NO_VALUE, error) &&
             layout_read_key(turn->handler->stage.config.layout, state->key, &state->arena,
                             invocation->input, 0, error));
+        invocation->order = turn->last_order = order_of_timer(turn, timer, order);
         invocation->timer = &timer;
         invocation->is_retraction = false;
         bool ok = call(turn, error);
@@ -184,6 +201,8 @@ static int64_t watermark_of(const struct handler *handler, const uint64_t *order
         int64_t watermark_us = order ? watermark_before(source, *order) : watermark_now(source);
         lowest_us = MIN(lowest_us, watermark_us);
     }
+    for (size_t i = 0; i < handler->config.handler_count; i++)
+        lowest_us = MIN(lowest_us, ((struct handler *)handler->config.handlers[i])->fired_until_us);
     return lowest_us;
 }
 
@@ -193,11 +212,12 @@ static bool take_row(struct turn *turn, const struct arrival *arrival, struct er
     struct invocation *invocation = &turn->invocation;
     int64_t watermark_us = watermark_of(turn->handler, &arrival->order);
     invocation->watermark_us = MAX(invocation->watermark_us, watermark_us);
-    invocation->order = MIN(arrival->order, ORDER_OF_TIMERS);
-    TRY(fire_timers(turn, error) &&
+    uint64_t order = MIN(arrival->order, ORDER_OF_TIMERS);
+    TRY(fire_timers(turn, order, UINT64_MAX, error) &&
         layout_read_row(turn->handler->stage.config.layout, state->key, arrival_image(arrival),
                         &state->arena, invocation->input, 0, error));
-    invocation->is_retraction = arrival->kind == ARRIVAL_RETRACTION;
+    invocation->is_retraction = arrival->is_retraction;
+    invocation->order = turn->last_order = order;
     state->last_input_us = invocation->now_us;
     return call(turn, error);
 }
@@ -209,6 +229,7 @@ static bool take_rows(struct turn *turn, const struct state_key *key, struct ite
     struct arrivals arrivals;
     arena_reset(&turn->lane->brief);
     turn->invocation.watermark_us = NO_WATERMARK;
+    turn->last_order = 0;
     TRY(arrivals_list(first, &turn->lane->brief, &arrivals, error) &&
         key_state_load(state, turn->shard, key, error));
     for (size_t i = 0; i < arrivals.count; i++) {
@@ -216,14 +237,16 @@ static bool take_rows(struct turn *turn, const struct state_key *key, struct ite
         if (state->arena.used_bytes > KEY_GARBAGE_MAX_BYTES)
             TRY(save_key(turn, key, error) && key_state_load(state, turn->shard, key, error));
     }
-    return save_key(turn, key, error);
+    /* What is due by the end of the step follows the key's last row. */
+    turn->invocation.watermark_us = watermark_of(turn->handler, NULL);
+    return fire_timers(turn, ORDER_OF_TIMERS, UINT64_MAX, error) && save_key(turn, key, error);
 }
 
 static bool start_turn(struct turn *turn, struct stage *stage, struct lane *lane,
                        struct shard *shard, struct error *error)
 {
     struct handler *handler = (struct handler *)stage;
-    *turn = (struct turn){handler, lane, &handler->lanes[lane->index], shard, {0}};
+    *turn = (struct turn){handler, lane, &handler->lanes[lane->index], shard, {0}, 0};
     turn->invocation = (struct invocation){
         .state = &turn->own->state,
         .input = batch_columns(&lane->work, stage->config.layout->schema.count, 1),
@@ -247,8 +270,7 @@ static bool run(struct stage *stage, struct lane *lane, const struct chunk *chun
 static bool accept(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                    struct error *error)
 {
-    return arrival_add_rows(stage, lane, delivery, (struct arrival){.kind = ARRIVAL_INSERTION},
-                            ARRIVAL_RETRACTION, error);
+    return arrival_add_rows(stage, lane, delivery, (struct arrival){0}, error);
 }
 
 /* The timers of keys that had no row */
@@ -266,16 +288,19 @@ static bool wake_keys(struct turn *turn, enum timer_kind kind, int64_t until_us,
     for (;; count++) {
         TRY(timer_order_next(turn->shard, state->first_space, kind, &turn->lane->work, &due,
                              error));
-        if (due.due_us > until_us || count == COUNT_OF(keys))
+        if (due.due_us > until_us || count == turn->handler->keys_per_waking)
             break;
         keys[count] = state_key_of(state->first_space + KEYS_SPACE, due.key);
     }
     *shard_due_us = due.due_us;
     TRY(shard_load(turn->shard, keys, count, error));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        turn->last_order = 0;
         TRY(key_state_load(state, turn->shard, &keys[i], error) &&
-            timer_order_list(state, kind, NO_TIMER, error) && fire_timers(turn, error) &&
+            timer_order_list(state, kind, NO_TIMER, error) &&
+            fire_timers(turn, ORDER_OF_TIMERS, EXPIRED_ENTRIES_PER_WAKING, error) &&
             save_key(turn, &keys[i], error));
+    }
     return true;
 }
 
@@ -293,7 +318,6 @@ static bool wake_shard(void *context, size_t worker, size_t number, struct error
     TRY(start_turn(&turn, waking->stage, &waking->lanes[worker], store_shard(waking->store, number),
                    error));
     turn.invocation.watermark_us = watermark_of(turn.handler, NULL);
-    turn.invocation.order = ORDER_OF_TIMERS;
     return wake_keys(&turn, TIMER_EVENT, turn.invocation.watermark_us, error) &&
            wake_keys(&turn, TIMER_CLOCK, turn.invocation.now_us, error) &&
            send_emitted(&turn, error);
@@ -312,11 +336,29 @@ static int64_t due_us(const struct stage *stage)
     return earliest_us;
 }
 
+static bool wake_all(struct waking *waking, struct pool *pool, struct error *error)
+{
+    size_t *keys = &((struct handler *)waking->stage)->keys_per_waking;
+    size_t bytes_before = store_usage(waking->store).bytes;
+    TRY(pool_run(pool, SHARD_COUNT, wake_shard, waking, error));
+    if (store_usage(waking->store).bytes > bytes_before + WAKING_MAX_BYTES)
+        *keys = MAX(*keys / 2, 1);
+    else if (due_us(waking->stage) <= waking->lanes->now_us)
+        *keys = MIN(*keys * 2, DUE_KEYS_PER_SHARD);
+    return true;
+}
+
 static bool finish(struct stage *stage, struct store *store, struct pool *pool, struct lane *lanes,
                    struct error *error)
 {
-    struct waking waking = {stage, store, lanes};
-    return due_us(stage) > lanes->now_us || pool_run(pool, SHARD_COUNT, wake_shard, &waking, error);
+    struct handler *handler = (struct handler *)stage;
+    TRY(due_us(stage) > lanes->now_us ||
+        wake_all(&(struct waking){stage, store, lanes}, pool, error));
+    int64_t earliest_us = NO_TIMER;
+    for (size_t shard = 0; shard < SHARD_COUNT; shard++)
+        earliest_us = MIN(earliest_us, handler->due_us[shard][TIMER_EVENT]);
+    handler->fired_until_us = earliest_us - (earliest_us > INT64_MIN);
+    return true;
 }
 
 static void destroy(struct stage *stage)
@@ -339,6 +381,8 @@ struct stage *handler_create(const struct handler_config *handler_config,
     if (!handler)
         return NULL;
     handler->config = *handler_config;
+    handler->stage.needs_order = true;
+    handler->keys_per_waking = 1;
     handler->lanes =
         aligned_alloc(_Alignof(struct handler_lane), config->lane_count * sizeof *handler->lanes);
     if (!handler->lanes) {

@@ -34,6 +34,8 @@ struct handler_config {
     int64_t ttl_ms;            /* -1 for none */
     struct stage **watermarks; /* of the sources that feed it */
     size_t watermark_count;
+    struct stage **handlers; /* that feed it */
+    size_t handler_count;
 };
 
 /* The stage's layout is that of its input, and its space the first of HANDLER_SPACES. */

@@ -6,13 +6,13 @@
 #include "sql/plan.h"
 #include "store/key_map.h"
 
-/* Each row in a step has an order. A source's rows count up through their lane, and what a handler
- * emits has the order of its cause. Then comes what timers emit. The net changes of other stages
- * are last, and have no order among them, but their retractions go first. */
+/* Each row in a step has an order. A source's rows count up through their lane. What a handler
+ * emits, and each change of a table that only keeps rows, has the order of its cause. Then comes
+ * what clock timers emit. The net changes of the other stages are last, and have no order among
+ * them. */
 #define LANE_ORDER_BITS 48
-#define ORDER_OF_TIMERS (UINT64_MAX - 2)
-#define ORDER_OF_RETRACTIONS (UINT64_MAX - 1)
-#define ORDER_OF_INSERTIONS UINT64_MAX
+#define ORDER_OF_TIMERS (UINT64_MAX - 1)
+#define ORDER_OF_NET_CHANGES UINT64_MAX
 
 static inline size_t lane_of_order(uint64_t order)
 {
@@ -28,10 +28,10 @@ struct lane {
     _Alignas(64) size_t index;
     int64_t now_us; /* the step's time, for handlers */
 
-    /* Of the batch that is on its way: whether it is a source's, and then its first row's order. */
-    bool is_reading;
+    /* Of the batch that is on its way: each row's order or, if it is a source's, the first one's.
+     */
+    const uint64_t *orders;
     uint64_t input_order;
-    const uint64_t *orders; /* by row, if it is a handler's */
 
     /* For one batch on its way through the stateless operators. */
     struct arena passing;
@@ -49,13 +49,9 @@ struct lane {
     struct buffer refusals;
 };
 
-static inline uint64_t lane_order(const struct lane *lane, size_t row, int weight)
+static inline uint64_t lane_order(const struct lane *lane, size_t row)
 {
-    if (lane->is_reading)
-        return lane->input_order + row;
-    if (lane->orders)
-        return lane->orders[row];
-    return weight > 0 ? ORDER_OF_INSERTIONS : ORDER_OF_RETRACTIONS;
+    return lane->orders ? lane->orders[row] : lane->input_order + row;
 }
 
 /* A row that went wrong after its record was taken in, and that will never be retracted. */

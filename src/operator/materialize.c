@@ -1,66 +1,50 @@
 #include "operator/materialize.h"
 
-/* What an item holds after its key. */
-struct arrival {
-    int32_t weight;
-    uint32_t image_size;
-    char image[];
-};
+#include "operator/arrival.h"
 
 static bool accept_changes(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                            struct error *error)
 {
-    const struct batch *batch = &delivery->batch;
-    const struct layout *layout = stage->config.layout;
-    struct inbox *inbox = &stage->inboxes[lane->index];
-    struct buffer *bytes = &lane->keys;
-    for (size_t i = 0; i < batch->selected.count; i++) {
-        size_t row = batch->selected.rows[i];
-        int weight = batch_weight(batch, row);
-        buffer_clear(bytes);
-        if (layout->shape == TABLE_BAG)
-            layout_write_image(layout, batch->columns, row, bytes);
-        else
-            layout_write_key(layout, batch->columns, row, bytes);
-        size_t key_size = bytes->size;
-        if (layout->shape == TABLE_KEYED && weight > 0)
-            layout_write_image(layout, batch->columns, row, bytes);
+    return arrival_add_rows(stage, lane, delivery, (struct arrival){0}, error);
+}
 
-        struct slice key = {buffer_slice(bytes).data, key_size};
-        size_t image_size = bytes->size - key_size;
-        uint64_t hash = hash_bytes(key);
-        struct item *item = inbox_add(inbox, key, hash, sizeof(struct arrival) + image_size);
-        if (!item || bytes->failed || image_size > UINT32_MAX)
-            return FAIL_MEMORY(error);
-        struct arrival *arrival = item_payload(item);
-        *arrival = (struct arrival){weight, (uint32_t)image_size};
-        copy_bytes(arrival->image, key.data + key_size, image_size);
+static const struct arrival *arrival_of(struct item *item)
+{
+    return item_payload(item);
+}
+
+/* A key's rows come through the lanes in order, so they need no sorting. */
+static bool follow_rows(struct emitter *emitter, struct item *item, struct change *net,
+                        struct error *error)
+{
+    for (net->after = net->before; item; item = item->next) {
+        const struct arrival *arrival = arrival_of(item);
+        if (item->next &&
+            (!emitter->stage->needs_order || arrival_of(item->next)->order == arrival->order))
+            continue;
+        struct change change = {net->key, net->after,
+                                arrival->is_retraction ? NO_VALUE : arrival_image(arrival), false};
+        TRY(emitter_send(emitter, &change, arrival->order, error));
+        net->after = change.after;
     }
     return true;
 }
 
-static struct slice last_image(struct item *item)
+static bool count_rows(struct emitter *emitter, struct item *item, struct change *net, char *room,
+                       struct error *error)
 {
-    while (item->next)
-        item = item->next;
-    const struct arrival *arrival = item_payload(item);
-    return arrival->weight > 0 ? (struct slice){arrival->image, arrival->image_size} : NO_VALUE;
-}
-
-static struct slice counted_image(struct item *item, uint64_t copies_before, char *room)
-{
-    int64_t copies = (int64_t)copies_before;
+    int64_t copies = (int64_t)layout_copies(emitter->stage->config.layout, net->before);
     for (; item; item = item->next)
-        copies += ((const struct arrival *)item_payload(item))->weight;
+        copies += arrival_of(item)->is_retraction ? -1 : 1;
     assert(copies >= 0);
     const char *end = varint_write(room, (uint64_t)copies);
-    return copies ? (struct slice){room, (size_t)(end - room)} : NO_VALUE;
+    net->after = copies ? (struct slice){room, (size_t)(end - room)} : NO_VALUE;
+    return emitter_send(emitter, net, ORDER_OF_NET_CHANGES, error);
 }
 
 static bool run_changes(struct stage *stage, struct lane *lane, const struct chunk *chunk,
                         struct error *error)
 {
-    const struct layout *layout = stage->config.layout;
     struct emitter emitter = {.stage = stage, .lane = lane};
     for (size_t i = 0; i < chunk->count; i++) {
         const struct state_key *key = &chunk->keys[i];
@@ -68,19 +52,17 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
         struct stored_row before;
         TRY(shard_get(chunk->shard, key, &value, error) && stored_row_read(value, &before, error));
         char count[VARINT_MAX_BYTES];
-        struct stored_row after = {
-            .image =
-                layout->shape == TABLE_BAG
-                    ? counted_image(chunk->items[i], layout_copies(layout, before.image), count)
-                    : last_image(chunk->items[i])};
-        if (same_value(before.image, after.image))
+        struct change net = {.key = key->bytes, .before = before.image};
+        TRY(stage->config.layout->shape == TABLE_BAG
+                ? count_rows(&emitter, chunk->items[i], &net, count, error)
+                : follow_rows(&emitter, chunk->items[i], &net, error));
+        if (same_value(net.before, net.after))
             continue;
+        table_log(stage->config.table, lane->index, &net);
         buffer_clear(&lane->value);
-        stored_row_begin(&after, &lane->value);
+        stored_row_begin(&(struct stored_row){.image = net.after}, &lane->value);
         TRY(buffer_check(&lane->value, error) &&
-            emitter_add(&emitter, &(struct change){key->bytes, before.image, after.image, false},
-                        error) &&
-            shard_put(chunk->shard, key, after.image.data ? buffer_slice(&lane->value) : NO_VALUE,
+            shard_put(chunk->shard, key, net.after.data ? buffer_slice(&lane->value) : NO_VALUE,
                       error));
     }
     return emitter_flush(&emitter, error);
@@ -131,7 +113,8 @@ static bool run_appended(struct stage *stage, struct lane *lane, const struct ch
 
 struct stage *materialize_create(const struct stage_config *config, struct error *error)
 {
-    static const struct stage_type changing = {.accept = accept_changes, .run = run_changes};
+    static const struct stage_type changing = {
+        .accept = accept_changes, .run = run_changes, .passes_order_on = true};
     static const struct stage_type appending = {
         .accept = accept_appended, .run = run_appended, .reads_no_state = true};
     return stage_create(config->layout->shape == TABLE_APPEND ? &appending : &changing,

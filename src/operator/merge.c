@@ -23,7 +23,7 @@ static bool accept(struct stage *stage, struct lane *lane, const struct delivery
 {
     const struct insert *insert = &((struct merge *)stage)->table->stored.inserts[delivery->port];
     struct arrival head = {.listed = insert->listed, .kind = REQUEST_INSERT};
-    return arrival_add_rows(stage, lane, delivery, head, REQUEST_RETRACT, error);
+    return arrival_add_rows(stage, lane, delivery, head, error);
 }
 
 /* Merging one key. */
@@ -34,7 +34,6 @@ struct turn {
     struct arrivals arrivals;
     struct merged_row row;
     struct value **arrived; /* the values of the arrival in hand */
-    bool keeps_old_row;
 };
 
 /* Whether the arrived row may act on the stored one. */
@@ -76,36 +75,23 @@ static bool delete_columns(struct turn *turn, const bool *listed, struct error *
     return true;
 }
 
-static int compare_with_insertion(const void *port, const void *other)
-{
-    const struct arrival *arrival = *(const struct arrival *const *)other;
-    return arrival->order == ORDER_OF_INSERTIONS ? COMPARE(*(const uint32_t *)port, arrival->port)
-                                                 : 1;
-}
-
-/* Whether the same INSERT brings a new row for the key in this step. */
-static bool is_replaced(const struct turn *turn, const struct arrival *retraction)
-{
-    return bsearch(&retraction->port, turn->arrivals.all, turn->arrivals.count, sizeof(void *),
-                   compare_with_insertion);
-}
-
 static bool retract(struct turn *turn, const struct arrival *arrival, struct error *error)
 {
-    if (!turn->merge->merger.counts_rows)
-        return !turn->row.exists || is_replaced(turn, arrival) || !passes_version(turn) ||
-               delete_columns(turn, arrival->listed, error);
     /* The row may have gone with its partition. */
-    TRY(turn->row.rows <= 0 ||
-        merged_row_retract(&turn->row, turn->arrived, arrival->listed, error));
-    if (turn->row.rows > 0 || !turn->row.exists)
+    if (!turn->row.exists)
         return true;
-    bool is_last = turn->arrivals.all[turn->arrivals.count - 1]->kind == REQUEST_RETRACT;
-    bool allowed = true;
+    if (!turn->merge->merger.counts_rows) {
+        const struct arrival *next =
+            arrivals_find_insertion(turn->arrivals, arrival, arrival->port);
+        return (next && next->port == arrival->port) || !passes_version(turn) ||
+               delete_columns(turn, arrival->listed, error);
+    }
+    if (turn->row.rows > 1)
+        return merged_row_retract(&turn->row, turn->arrived, arrival->listed, error);
+    if (!arrivals_find_insertion(turn->arrivals, arrival, 0))
+        return delete_columns(turn, NULL, error);
     merged_row_clear(&turn->row);
-    bool ok = !is_last || allows_delete(turn, &allowed, error);
-    turn->keeps_old_row = !allowed;
-    return ok;
+    return true;
 }
 
 static bool apply(struct turn *turn, const struct arrival *arrival, struct error *error)
@@ -115,7 +101,7 @@ static bool apply(struct turn *turn, const struct arrival *arrival, struct error
         return !turn->row.exists || delete_columns(turn, NULL, error);
     TRY(layout_read_row(layout, turn->key, arrival_image(arrival), turn->row.arena, turn->arrived,
                         0, error));
-    if (arrival->kind == REQUEST_RETRACT)
+    if (arrival->is_retraction)
         return retract(turn, arrival, error);
     if ((turn->merge->table->stored.engine == MERGE_FIRST_ROW && turn->row.exists) ||
         !passes_version(turn))
@@ -158,17 +144,13 @@ static bool merge_arrivals(struct turn *turn, const struct stored_row *before,
                            struct stored_row *after, struct error *error)
 {
     struct lane *lane = turn->lane;
-    turn->keeps_old_row = false;
     TRY(merged_row_load(&turn->row, turn->key, before, error));
     for (size_t i = 0; i < turn->arrivals.count; i++) {
-        if (apply(turn, turn->arrivals.all[i], error))
-            continue;
-        /* A row that will be retracted must not be left out now. */
-        bool can_skip = !turn->merge->merger.counts_rows || turn->keeps_old_row ||
-                        turn->arrivals.all[i]->order < ORDER_OF_RETRACTIONS;
-        TRY(error->kind == ERROR_DATA && can_skip && refuse(turn, turn->arrivals.all[i], error));
+        const struct arrival *arrival = turn->arrivals.all[i];
+        TRY(apply(turn, arrival, error) ||
+            (error->kind == ERROR_DATA && refuse(turn, arrival, error)));
     }
-    *after = turn->keeps_old_row ? *before : (struct stored_row){0};
+    *after = (struct stored_row){0};
     if (!turn->row.exists)
         return true;
     buffer_clear(&lane->image);
@@ -236,6 +218,7 @@ struct stage *merge_create(const struct relation *table, const struct stage_conf
     if (!merge)
         return NULL;
     merge->table = table;
+    merge->stage.needs_order = true;
     if (merger_init(&merge->merger, table, config->layout, &merge->arena, error))
         return &merge->stage;
     stage_destroy(&merge->stage);

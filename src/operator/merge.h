@@ -9,7 +9,6 @@ MUST_CHECK struct stage *merge_create(const struct relation *table,
 
 enum request_kind {
     REQUEST_INSERT,
-    REQUEST_RETRACT,
     REQUEST_DELETE,  /* by key, as `on_delete` allows */
     REQUEST_SET,     /* makes the image the row, or removes that, past the merge engine */
     REQUEST_RESTORE, /* the same, as an undo */

@@ -39,7 +39,7 @@ void *stage_create(const struct stage_type *type, size_t size, const struct stag
         free(inboxes);
         return FAIL_MEMORY_NULL(error);
     }
-    *stage = (struct stage){type, *config, memset(inboxes, 0, inbox_bytes)};
+    *stage = (struct stage){type, *config, memset(inboxes, 0, inbox_bytes), false};
     return stage;
 }
 
@@ -195,11 +195,11 @@ bool emitter_flush(struct emitter *emitter, struct error *error)
     struct batch batch = {emitter->columns, emitter->weights, selection_first(emitter->count)};
     emitter->count = 0;
     return !batch.selected.count ||
-           flow_push(emitter->stage->config.output, emitter->lane, &batch, error);
+           flow_push(emitter->stage->config.output, emitter->lane, &batch, emitter->orders, error);
 }
 
 static bool emit_rows(struct emitter *emitter, struct slice key, struct slice image,
-                      uint64_t copies, int8_t weight, struct error *error)
+                      uint64_t copies, int8_t weight, uint64_t order, struct error *error)
 {
     const struct layout *layout = emitter->stage->config.layout;
     struct arena *arena = &emitter->lane->work;
@@ -208,31 +208,38 @@ static bool emit_rows(struct emitter *emitter, struct slice key, struct slice im
     if (!emitter->columns) {
         emitter->columns = batch_columns(arena, layout->schema.count, BATCH_ROWS);
         emitter->weights = arena_alloc(arena, BATCH_ROWS);
+        emitter->orders = arena_alloc(arena, BATCH_ROWS * sizeof order);
     }
     image.data = arena_copy(arena, image);
-    if (!emitter->columns || !emitter->weights || !image.data)
+    if (!emitter->columns || !emitter->weights || !emitter->orders || !image.data)
         return FAIL_MEMORY(error);
     for (; copies > 0; copies--) {
         if (emitter->count == BATCH_ROWS)
             TRY(emitter_flush(emitter, error));
         TRY(layout_read_row(layout, key, image, arena, emitter->columns, emitter->count, error));
+        emitter->orders[emitter->count] = order;
         emitter->weights[emitter->count++] = weight;
     }
     return true;
 }
 
-bool emitter_add(struct emitter *emitter, const struct change *change, struct error *error)
+bool emitter_send(struct emitter *emitter, const struct change *change, uint64_t order,
+                  struct error *error)
 {
     const struct stage_config *config = &emitter->stage->config;
-    if (same_value(change->before, change->after))
-        return true;
-    if (config->table)
-        table_log(config->table, emitter->lane->index, change);
-    if (!config->output || !config->output->first)
+    if (!config->output || !config->output->first || same_value(change->before, change->after))
         return true;
     uint64_t before = layout_copies(config->layout, change->before);
     uint64_t after = layout_copies(config->layout, change->after);
     uint64_t kept = config->layout->shape == TABLE_BAG ? MIN(before, after) : 0;
-    return emit_rows(emitter, change->key, change->before, before - kept, -1, error) &&
-           emit_rows(emitter, change->key, change->after, after - kept, 1, error);
+    return emit_rows(emitter, change->key, change->before, before - kept, -1, order, error) &&
+           emit_rows(emitter, change->key, change->after, after - kept, 1, order, error);
+}
+
+bool emitter_add(struct emitter *emitter, const struct change *change, struct error *error)
+{
+    struct table *table = emitter->stage->config.table;
+    if (table && !same_value(change->before, change->after))
+        table_log(table, emitter->lane->index, change);
+    return emitter_send(emitter, change, ORDER_OF_NET_CHANGES, error);
 }

@@ -56,7 +56,8 @@ struct stage_type {
     int64_t (*due_us)(const struct stage *stage);
     void (*destroy)(struct stage *stage);
 
-    bool reads_no_state; /* then a chunk is just items, in order of arrival, without keys */
+    bool passes_order_on; /* if it needs order, it emits each change, and not just the net one */
+    bool reads_no_state;  /* then a chunk is just items, in order of arrival, without keys */
 };
 
 struct stage_config {
@@ -72,6 +73,8 @@ struct stage {
     const struct stage_type *type;
     struct stage_config config;
     struct inbox *inboxes; /* by lane */
+    bool
+        needs_order; /* its result, or that of a stage after it, depends on the order of its rows */
 };
 
 /* Gives `size` zeroed bytes that start with a stage. */
@@ -93,10 +96,14 @@ struct emitter {
     struct lane *lane;
     struct value **columns;
     int8_t *weights;
+    uint64_t *orders;
     size_t count;
 };
 
 /* Does nothing if the images are the same. They are copied; the key must outlive the chunk. */
 MUST_CHECK bool emitter_add(struct emitter *emitter, const struct change *change,
                             struct error *error);
+/* The same, but only for the output, and with an order. */
+MUST_CHECK bool emitter_send(struct emitter *emitter, const struct change *change, uint64_t order,
+                             struct error *error);
 MUST_CHECK bool emitter_flush(struct emitter *emitter, struct error *error);

@@ -38,7 +38,7 @@ static bool accept(struct stage *stage, struct lane *lane, const struct delivery
     const struct batch *batch = &delivery->batch;
     for (size_t i = 0; i < batch->selected.count; i++) {
         size_t row = batch->selected.rows[i];
-        while (BUFFER_COUNT(&own->before_row, int64_t) <= order_in_lane(lane_order(lane, row, 1)) &&
+        while (BUFFER_COUNT(&own->before_row, int64_t) <= order_in_lane(lane_order(lane, row)) &&
                !own->before_row.failed)
             buffer_append(&own->before_row, &own->latest_us, sizeof own->latest_us);
         int64_t after_us = watermark_after(watermark, &batch->columns[watermark->time.column][row]);
@@ -77,6 +77,24 @@ int64_t watermark_before(const struct stage *stage, uint64_t order)
     if (order_in_lane(order) >= BUFFER_COUNT(&lane->before_row, int64_t))
         return watermark->before_step_us;
     return MAX(lane->start_us, BUFFER_ITEMS(&lane->before_row, int64_t)[order_in_lane(order)]);
+}
+
+uint64_t watermark_reached_by(const struct stage *stage, int64_t time_us)
+{
+    const struct watermark *watermark = (const struct watermark *)stage;
+    for (size_t index = 0; watermark->before_step_us < time_us && index < stage->config.lane_count;
+         index++) {
+        const struct watermark_lane *lane = &watermark->lanes[index];
+        if (lane->latest_us < time_us)
+            continue;
+        size_t below = 0;
+        for (size_t end = BUFFER_COUNT(&lane->before_row, int64_t); end - below > 1;) {
+            size_t middle = (below + end) / 2;
+            *(BUFFER_ITEMS(&lane->before_row, int64_t)[middle] < time_us ? &below : &end) = middle;
+        }
+        return (uint64_t)index << LANE_ORDER_BITS | below;
+    }
+    return 0;
 }
 
 int64_t watermark_now(const struct stage *stage)

@@ -21,4 +21,6 @@ MUST_CHECK struct stage *watermark_create(const struct relation *source, struct 
 /* These are for the stages after it. What it was before the row with that order; for a row that is
  * not from the source's input, before this step. */
 int64_t watermark_before(const struct stage *stage, uint64_t order);
+/* The order of the row that took it to that time, or 0 if that was before this step. */
+uint64_t watermark_reached_by(const struct stage *stage, int64_t time_us);
 int64_t watermark_now(const struct stage *stage);

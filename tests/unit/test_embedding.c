@@ -200,6 +200,15 @@ static void two_pipelines_run_in_one_process(void **state)
     }
 }
 
+static void a_failure_in_a_test_stays(void **state)
+{
+    (void)state;
+    pawl_pipeline *pipeline = open_counting(PARTS);
+    fails(pawl_test_push(pipeline, "t", "{\"k\": \"a\", \"n\": 0}"), "division by zero");
+    fails(pawl_test_push(pipeline, "t", "{\"k\": \"a\", \"n\": 1}"), "division by zero");
+    pawl_pipeline_close(pipeline);
+}
+
 static void a_missing_handler_is_refused(void **state)
 {
     (void)state;
@@ -216,6 +225,7 @@ int main(void)
         cmocka_unit_test(an_idle_watermark_moves_by_the_time_that_passes),
         cmocka_unit_test(a_feed_knows_what_is_durable),
         cmocka_unit_test(two_pipelines_run_in_one_process),
+        cmocka_unit_test(a_failure_in_a_test_stays),
         cmocka_unit_test(a_missing_handler_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
