@@ -83,6 +83,7 @@ format: venv
 	$(VENV)/bin/ruff format
 
 bench: all venv
+	$(NEED) bench
 	ninja -C $(BUILD) orders counter
 	$(VENV)/bin/python -m bench --build $(BUILD) $(ARGS)
 

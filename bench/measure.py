@@ -23,21 +23,23 @@ def measure(
 ) -> Usage:
     """Runs a command to its end, with its standard output going to a file.
 
-    Linux starts a child's peak memory at its parent's, so this process must stay small.
+    GNU time takes the peak memory, because Linux starts a child's at that of its parent.
     """
-    with output.open("wb") as stdout, tempfile.TemporaryFile() as stderr:
+    with (
+        output.open("wb") as stdout,
+        tempfile.TemporaryFile() as stderr,
+        tempfile.NamedTemporaryFile("r") as peak_kibibytes,
+    ):
+        timed = ["/usr/bin/time", "--format=%M", f"--output={peak_kibibytes.name}", *command]
+        variables = {**os.environ, **(environment or {})}
         start = time.perf_counter()
-        process = subprocess.Popen(
-            command, stdout=stdout, stderr=stderr, env={**os.environ, **(environment or {})}
-        )
-        _, status, resources = os.wait4(process.pid, 0)
+        returncode = subprocess.call(timed, stdout=stdout, stderr=stderr, env=variables)
         seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
+        if returncode != 0:
             stderr.seek(0)
             log = stderr.read().decode(errors="replace")
-            raise BenchmarkError(f"{command[0]} exited with {process.returncode}:\n{log}")
-    return Usage(seconds, resources.ru_maxrss * 1024 / 1e6)
+            raise BenchmarkError(f"{command[0]} exited with {returncode}:\n{log}")
+        return Usage(seconds, int(peak_kibibytes.read()) * 1024 / 1e6)
 
 
 def summarize(runs: Sequence[Usage]) -> Usage:

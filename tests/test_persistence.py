@@ -391,6 +391,7 @@ def test_a_limit_on_file_size(case, is_first, limit):
 @pytest.mark.parametrize(("limit", "place"), [(10, "lock"), (700, "store/")])
 def test_a_limit_on_file_size_does_not_kill_an_embedding_program(case, limit, place):
     """The program leaves SIGXFSZ fatal, and recovery writes on the program's own thread."""
+    case.pawl.pipeline("SET on_persist_error = 'stop';" + PIPELINE)
     case.pawl.run_once()
     case.add()
     case.failpoints.arm("checkpoint_committed", "kill")
