@@ -245,7 +245,8 @@ def test_views_tables_and_handlers_take_what_it_emits(pawl):
 def test_a_source_with_a_key_gives_every_change_in_order(pawl):
     pawl.pipeline(f"""
         SET workers = 3;
-        CREATE TABLE t (id int PRIMARY KEY, k text, orders text) WITH (connector = 'file', path = 't.csv');
+        CREATE TABLE t (id int PRIMARY KEY, k text, orders text)
+          WITH (connector = 'file', path = 't.csv');
         CREATE MATERIALIZED VIEW kept AS SELECT k, orders, id FROM t;
         CREATE TABLE said (k text, said text)
           WITH (handler = 'obey', input = 'kept', key = 'k', library = '{LIBRARY}');
@@ -263,7 +264,8 @@ def test_a_source_with_a_key_gives_every_change_in_order(pawl):
 def test_a_handler_gets_what_earlier_timers_emit_before_its_own_fire(pawl):
     more = f"""
         CREATE VIEW relayed AS
-          SELECT 'all' AS k, CASE k WHEN 'b' THEN 'at_second second 20' ELSE 'say ' || said END AS orders
+          SELECT 'all' AS k,
+            CASE k WHEN 'b' THEN 'at_second second 20' ELSE 'say ' || said END AS orders
           FROM said;
         CREATE TABLE after (k text, said text)
           WITH (handler = 'obey', input = 'relayed', key = 'k', library = '{LIBRARY}');
