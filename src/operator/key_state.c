@@ -42,6 +42,21 @@ static int64_t read_time(struct reader *reader)
     return time.is_null ? NO_TIMER : time.integer;
 }
 
+static bool decode(struct key_state *state, struct reader reader, struct error *error)
+{
+    state->last_input_us = read_time(&reader);
+    for (size_t kind = 0; kind < TIMER_KINDS; kind++)
+        state->listed_us[kind] = read_time(&reader);
+    while (reader_left(&reader)) {
+        struct field field = {.kind = reader_byte(&reader)};
+        field.name = reader_sized(&reader);
+        reader_slice(&reader, 1);
+        field.payload = reader_sized(&reader);
+        buffer_append(&state->fields, &field, sizeof field);
+    }
+    return (!reader.failed || fail_undecodable(error)) && buffer_check(&state->fields, error);
+}
+
 bool key_state_load(struct key_state *state, struct shard *shard, const struct state_key *key,
                     struct error *error)
 {
@@ -53,19 +68,9 @@ bool key_state_load(struct key_state *state, struct shard *shard, const struct s
     arena_reset(&state->arena);
     buffer_clear(&state->fields);
 
-    struct reader reader = reader_of(value.data ? value : slice_of(""));
-    state->last_input_us = read_time(&reader);
-    for (size_t kind = 0; kind < TIMER_KINDS; kind++)
-        state->listed_us[kind] = read_time(&reader);
-    while (reader_left(&reader)) {
-        struct field field = {.kind = reader_byte(&reader)};
-        field.name = reader_sized(&reader);
-        reader_byte(&reader);
-        field.payload = reader_sized(&reader);
-        buffer_append(&state->fields, &field, sizeof field);
-    }
-    return (!value.data || !reader.failed || fail_undecodable(error)) &&
-           buffer_check(&state->fields, error);
+    state->last_input_us = NO_TIMER;
+    state->listed_us[TIMER_CLOCK] = state->listed_us[TIMER_EVENT] = NO_TIMER;
+    return !value.data || decode(state, reader_of(value), error);
 }
 
 bool key_state_save(struct key_state *state, const struct state_key *key, struct error *error)
