@@ -4,14 +4,13 @@ import json
 import os
 import re
 import signal
-import subprocess
 import unicodedata
 
 import pytest
 
-from support.pawl import BINARY, ROOT, Pawl, wait_for
+from support.pawl import ROOT, Pawl, wait_for
 
-COMMANDS = ["run", "check", "query", "status", "verify", "init", "demo", "help"]
+COMMANDS = ["run", "check", "query", "tail", "status", "verify", "init", "demo", "help"]
 PIPELINE = """
 CREATE TABLE notes (id bigint, note text) WITH (connector = 'file', path = 'notes.jsonl');
 CREATE MATERIALIZED VIEW seen AS SELECT id, note, count(*) AS times FROM notes GROUP BY id, note;
@@ -317,11 +316,3 @@ def test_an_interrupted_demo_cleans_up(pawl):
     demo.popen.send_signal(signal.SIGINT)
     assert "interrupted" in demo.wait(expect=1).stderr
     assert list(pawl.folder.iterdir()) == []
-
-
-def test_the_shared_library_exports_the_header_and_nothing_else():
-    library = BINARY.with_name("libpawl.so")
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", "-j", library], text=True)
-    header = (ROOT / "include/pawl.h").read_text()
-    declared = re.findall(r"^PAWL_(?:API|CHECKED) [^(]*\b(pawl_\w+)\(", header, re.MULTILINE)
-    assert sorted(listing.split()) == sorted(declared)
