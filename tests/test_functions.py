@@ -41,7 +41,7 @@ TEXT = r"""
 upper('éa') ; initcap('hello wORLD-x1y éa') ; length('é€') ; octet_length('é€') ; bit_length('é')
 substring('hello' FROM 2 FOR 3) ; substring('hello' FOR 2) ; substr('hello', -1, 4)
 substr('hello', 2, -1) ; substr('hello', 2, 2147483647) ; substr('hello', -2147483648)
-left('hello', -2147483648) ; right('hello', -2147483648) ; position('l' IN 'héllo')
+left('hello', -2147483648) ; right('hello', -2147483647) ; position('l' IN 'héllo')
 trim(BOTH 'xy' FROM 'yxaxy') ; trim(LEADING FROM '  a ') ; trim(TRAILING 'é' FROM 'éaé')
 overlay('hello' PLACING 'XY' FROM 2) ; overlay('hello' PLACING 'X' FROM 2147483647 FOR 5)
 concat(1, NULL, true, 'a', 1.50, '\x01'::bytea) ; concat(NULL) ; concat_ws(',', NULL, 'a', '', 1)
@@ -114,6 +114,13 @@ def scalars(pawl: Pawl, postgres: Database) -> Scalars:
 @pytest.mark.parametrize("cases", [MATH, TEXT, JSONB], ids=["math", "text", "jsonb"])
 def test_edge_cases(scalars: Scalars, cases: str) -> None:
     scalars.compare(lines(cases))
+
+
+@pytest.mark.usefixtures("scalars")
+def test_right_drops_everything_for_the_lowest_integer(pawl) -> None:
+    """PostgreSQL is no reference here: 15.20 gives the empty text, but 15.18 gives all of it."""
+    query = "SELECT right('hello', -2147483648) AS rest"
+    assert pawl.command("query", query, "--format", "csv").stdout == 'rest\n""\n'
 
 
 def test_random_operators(scalars: Scalars, seed: int, rounds: int) -> None:
