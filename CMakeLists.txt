@@ -26,7 +26,10 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
 add_library(pawl_core STATIC ${library_sources})
 target_include_directories(pawl_core PUBLIC include PRIVATE src)
-set(system_libraries rocksdb jansson utf8proc pcre2-8 roaring zstd z md mpfr gmp m dl pthread)
+find_path(libpq_headers libpq-fe.h PATH_SUFFIXES postgresql REQUIRED)
+include_directories(SYSTEM ${libpq_headers})
+set(system_libraries
+  rocksdb pq sqlite3 jansson utf8proc pcre2-8 roaring zstd z md mpfr gmp m dl pthread)
 # libpg_query exports names such as `equal` and its own xxHash, so it is linked in and hidden.
 target_link_libraries(pawl_core PRIVATE libpg_query.a ${system_libraries})
 target_link_options(pawl_core INTERFACE LINKER:--exclude-libs,libpg_query.a)
@@ -86,9 +89,13 @@ enable_testing()
 add_custom_target(test_programs)
 
 # The files that have failpoints, compiled again with them. Linked first, they replace the library's.
-add_library(failpoints OBJECT EXCLUDE_FROM_ALL tests/native/failpoint.c src/engine/checkpoint.c
-  src/engine/producer.c src/engine/step.c src/engine/verify.c src/store/publisher.c
-  src/table/table.c)
+add_library(failpoints OBJECT EXCLUDE_FROM_ALL tests/native/failpoint.c)
+foreach(source ${library_sources})
+  file(STRINGS ${source} has_failpoints REGEX "base/failpoint.h" LIMIT_COUNT 1)
+  if(has_failpoints)
+    target_sources(failpoints PRIVATE ${source})
+  endif()
+endforeach()
 target_include_directories(failpoints PRIVATE include src)
 target_compile_definitions(failpoints PRIVATE PAWL_FAILPOINTS)
 add_executable(pawl-failpoints EXCLUDE_FROM_ALL $<TARGET_OBJECTS:cli>)

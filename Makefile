@@ -42,6 +42,7 @@ demo: all
 
 test: all venv
 	$(NEED) test
+	@scripts/need-newest-postgres
 	ninja -C $(BUILD) -j $(JOBS) test_programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	PAWL_BINARY=$(BUILD)/pawl $(PYTEST) $(ARGS)

@@ -7,14 +7,8 @@
  * away what it made of the rest. */
 #pragma once
 
-#include "sql/plan.h"
+#include "connector/connector.h"
 #include "value/batch.h"
-
-/* Tells the user of something that does not stop the run. `warn` may be NULL. */
-struct warner {
-    void (*warn)(void *context, const struct error *warning);
-    void *context;
-};
 
 struct source_config {
     const struct relation *relation;

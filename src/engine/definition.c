@@ -52,6 +52,15 @@ bool definition_load(struct definition *definition, const char *file, const char
            check_relations(definition, false, error);
 }
 
+bool definition_of_text(struct definition *definition, const char *name, const char *sql,
+                        const char *state_directory, struct error *error)
+{
+    *definition = (struct definition){.settings = settings_default()};
+    buffer_put_string(&definition->sql, sql);
+    return plan_text(definition, name, state_directory, error) &&
+           check_relations(definition, false, error);
+}
+
 bool definition_for_test(struct definition *definition, const char *sql,
                          const char *state_directory, struct error *error)
 {

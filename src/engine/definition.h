@@ -20,7 +20,11 @@ struct definition {
 /* Touches nothing but the file. Free the definition even if this fails. */
 MUST_CHECK bool definition_load(struct definition *definition, const char *file,
                                 const char *state_directory, struct error *error);
-/* The same for a pipeline that is given as text. All its sources become app sources. */
+/* The same for a pipeline that is given as text, under a name for errors. Its relative paths start
+ * at the current folder. */
+MUST_CHECK bool definition_of_text(struct definition *definition, const char *name, const char *sql,
+                                   const char *state_directory, struct error *error);
+/* The same, but all its sources become app sources. */
 MUST_CHECK bool definition_for_test(struct definition *definition, const char *sql,
                                     const char *state_directory, struct error *error);
 void definition_free(struct definition *definition);

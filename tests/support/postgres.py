@@ -1,4 +1,4 @@
-"""A real PostgreSQL 15 on loopback, with the C collation and UTC, as the source of truth."""
+"""Real PostgreSQL servers on loopback, with the C collation and UTC."""
 
 import os
 import secrets
@@ -17,13 +17,21 @@ import psycopg
 from support.pawl import wait_for
 
 PROGRAMS = Path(os.environ.get("PAWL_POSTGRES_BIN") or "/usr/lib/postgresql/15/bin")
+NEWEST_PROGRAMS = Path(os.environ.get("PAWL_NEWEST_POSTGRES") or "/var/tmp/pawl-postgres") / "bin"
 SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "timezone": "UTC",
     "fsync": "off",
     "jit": "off",
+    "wal_level": "logical",
+    "max_replication_slots": "32",
+    "max_wal_senders": "32",
 }
+
+
+def connect(url: str) -> psycopg.Connection[Any]:
+    return psycopg.connect(url, autocommit=True, prepare_threshold=None)
 
 
 class Database:
@@ -32,6 +40,14 @@ class Database:
     def __init__(self, url: str, connection: psycopg.Connection[Any]) -> None:
         self.url = url
         self.connection = connection
+
+    def reconnect(self) -> None:
+        self.connection.close()
+        self.connection = connect(self.url)
+
+    def value(self, sql: str) -> Any:
+        """The first value of the first row."""
+        return self.execute(sql).fetchall()[0][0]
 
     def execute(self, sql: str) -> psycopg.Cursor[Any]:
         """Runs one or more statements, exactly as written."""
@@ -56,73 +72,99 @@ def free_port() -> int:
 
 
 class Server:
-    """Runs from entering to leaving, in a temporary folder."""
+    """Runs from entering to leaving, in a temporary folder. It is PostgreSQL 15, or the newest."""
 
-    def __init__(self) -> None:
-        assert (PROGRAMS / "postgres").is_file(), (
-            f"no PostgreSQL in {PROGRAMS}: install postgresql-15, or set PAWL_POSTGRES_BIN"
+    def __init__(self, newest: bool = False, **settings: str) -> None:
+        self.programs = NEWEST_PROGRAMS if newest else PROGRAMS
+        assert (self.programs / "postgres").is_file(), (
+            f"no PostgreSQL in {self.programs}: `make test` installs it"
         )
-        self._password = secrets.token_hex(16)
+        self.password = secrets.token_hex(16)
+        self.settings = SETTINGS | settings
+        self._newest = newest
         self._port = free_port()
         self._databases = 0
+        self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pawl-pg-")))
-            self._start(folder, cleanup)
+            self.folder = Path(
+                cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pawl-pg-"))
+            )
+            self._initialize(cleanup)
+            cleanup.callback(self.stop, crash=True)
+            self.start()
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def _start(self, folder: Path, cleanup: ExitStack) -> None:
-        options: dict[str, Any] = {"cwd": folder, "stderr": subprocess.STDOUT}
+    def _initialize(self, cleanup: ExitStack) -> None:
+        self._options: dict[str, Any] = {"cwd": self.folder, "stderr": subprocess.STDOUT}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            shutil.chown(folder, "postgres", "postgres")
-            options |= {"user": "postgres", "group": "postgres", "extra_groups": []}
-        (folder / "password").write_text(self._password)
-        (folder / "password").chmod(0o644)
-        log = folder / "log"
-        options["stdout"] = cleanup.enter_context(log.open("ab"))
+            shutil.chown(self.folder, "postgres", "postgres")
+            self._options |= {"user": "postgres", "group": "postgres", "extra_groups": []}
+        (self.folder / "password").write_text(self.password)
+        (self.folder / "password").chmod(0o644)
+        self.log = self.folder / "log"
+        self._options["stdout"] = cleanup.enter_context(self.log.open("ab"))
 
         initdb = "--pgdata=data --username=postgres --pwfile=password --auth=password"
         initdb += " --locale=C --encoding=UTF8 --no-sync"
-        made = subprocess.run([PROGRAMS / "initdb", *initdb.split()], check=False, **options)
-        assert made.returncode == 0, log.read_text()
+        command = [str(self.programs / "initdb"), *initdb.split()]
+        made = subprocess.run(command, check=False, **self._options)
+        assert made.returncode == 0, self.log.read_text()
 
-        settings = [f"--{name}={value}" for name, value in SETTINGS.items()]
-        server = subprocess.Popen(
-            [PROGRAMS / "postgres", "-D", "data", f"--port={self._port}", *settings], **options
-        )
-        cleanup.callback(server.wait)
-        cleanup.callback(server.send_signal, signal.SIGQUIT)
+    def start(self) -> None:
+        """Starts on the same port each time, with the settings as they are now."""
+        command = [str(self.programs / "postgres"), "-D", "data", f"--port={self._port}"]
+        command += [f"--{name}={value}" for name, value in self.settings.items()]
+        self._process = process = subprocess.Popen(command, **self._options)
 
         def accepts() -> bool:
-            assert server.poll() is None, log.read_text()
+            assert process.poll() is None, self.log.read_text()
             try:
-                with self._connect("postgres") as connection:
-                    assert connection.info.server_version // 10000 == 15, "not PostgreSQL 15"
+                with connect(self.url("postgres")) as connection:
+                    release = connection.info.server_version // 10000
             except psycopg.OperationalError:
                 return False
+            assert release > 15 if self._newest else release == 15, f"PostgreSQL {release}"
             return True
 
-        wait_for(accepts, log.read_text)
+        wait_for(accepts, self.log.read_text)
+
+    def stop(self, crash: bool = False) -> None:
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self._process.wait()
+        self._process = None
 
     def url(self, database: str) -> str:
-        return f"postgresql://postgres:{self._password}@127.0.0.1:{self._port}/{database}"
-
-    def _connect(self, database: str) -> psycopg.Connection[Any]:
-        return psycopg.connect(self.url(database), autocommit=True, prepare_threshold=None)
+        return f"postgresql://postgres:{self.password}@127.0.0.1:{self._port}/{database}"
 
     @contextmanager
     def database(self) -> Iterator[Database]:
+        """A new database, which goes afterwards with its replication slots."""
         self._databases += 1
         name = f"test_{self._databases}"
-        with self._connect("postgres") as admin:
+        with connect(self.url("postgres")) as admin:
             admin.execute(f"CREATE DATABASE {name}".encode())
-            try:
-                with self._connect(name) as connection:
-                    yield Database(self.url(name), connection)
-            finally:
-                admin.execute(f"DROP DATABASE {name} WITH (FORCE)".encode())
+        database = Database(self.url(name), connect(self.url(name)))
+        try:
+            yield database
+        finally:
+            database.connection.close()
+            if self._process:
+                self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        """A slot that is in use keeps its database, so the sessions end first."""
+        with connect(self.url("postgres")) as admin:
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false".encode())
+            admin.execute(
+                "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots"
+                " WHERE database = %s",
+                [name],
+            )
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)".encode())
