@@ -22,9 +22,11 @@ bool file_open(struct file *file, const char *path, enum file_mode mode, struct 
         [FILE_WRITE] = O_RDWR,
         [FILE_CREATE] = O_RDWR | O_CREAT | O_TRUNC,
         [FILE_ENSURE] = O_RDWR | O_CREAT,
+        [FILE_SHARED] = O_RDWR | O_CREAT,
     };
     *file = (struct file){0};
-    int descriptor = TEMP_FAILURE_RETRY(open(path, flags[mode] | O_CLOEXEC, 0600));
+    mode_t permissions = mode == FILE_SHARED ? 0666 : 0600;
+    int descriptor = TEMP_FAILURE_RETRY(open(path, flags[mode] | O_CLOEXEC, permissions));
     if (descriptor < 0)
         return FAIL_SYSTEM(error, "cannot open %s", path);
     *file = (struct file){descriptor, strdup(path)};
@@ -138,6 +140,15 @@ bool path_rename(const char *from, const char *to, struct error *error)
     return rename(from, to) == 0 || FAIL_SYSTEM(error, "cannot rename %s to %s", from, to);
 }
 
+bool file_is_in_place(const struct file *file, bool *is_in_place, struct error *error)
+{
+    struct file_info opened;
+    struct file_info named;
+    TRY(file_describe(file, &opened, error) && path_describe(file->path, &named, error));
+    *is_in_place = file_info_same_file(opened, named);
+    return true;
+}
+
 static int remove_visited(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
     (void)status, (void)kind, (void)walk;
@@ -233,6 +244,16 @@ bool file_replace(const char *path, struct slice contents, struct error *error)
     return ok && path_rename(draft.text, path, error) && folder_sync(folder.text, error);
 }
 
+bool file_fail_lasting(struct error *error)
+{
+    static const int codes[] = {EACCES, EPERM, EROFS, EEXIST, ENOTDIR, EISDIR, ENAMETOOLONG, EXDEV};
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (error->kind == ERROR_IO && error->system_code == codes[i])
+            error->kind = ERROR_DATA;
+    }
+    return false;
+}
+
 static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
     struct file_info info;
@@ -249,7 +270,7 @@ static bool make_folder(const char *path, mode_t mode, struct error *error)
     return false;
 }
 
-bool folder_ensure(const char *path, struct error *error)
+static bool make_folders(const char *path, mode_t mode, struct error *error)
 {
     for (const char *at = path; *at; at++) {
         if (*at == '/' && at > path && at[strspn(at, "/")]) {
@@ -257,7 +278,17 @@ bool folder_ensure(const char *path, struct error *error)
             TRY(make_folder(parent.text, 0777, error));
         }
     }
-    return make_folder(path, 0700, error);
+    return make_folder(path, mode, error);
+}
+
+bool folder_ensure(const char *path, struct error *error)
+{
+    return make_folders(path, 0700, error);
+}
+
+bool folder_ensure_shared(const char *path, struct error *error)
+{
+    return make_folders(path, 0777, error);
 }
 
 bool folder_sync(const char *path, struct error *error)

@@ -15,6 +15,7 @@ enum file_mode {
     FILE_WRITE,  /* an existing file */
     FILE_CREATE, /* a new or emptied file, which only the owner can read */
     FILE_ENSURE, /* read and write a file that is created if it is missing */
+    FILE_SHARED, /* the same, but for other users too, as far as the umask lets them */
 };
 
 enum file_kind {
@@ -71,6 +72,8 @@ MUST_CHECK bool file_describe(const struct file *file, struct file_info *info, s
 /* Follows links. A path that leads nowhere is FILE_MISSING, not an error. */
 MUST_CHECK bool path_describe(const char *path, struct file_info *info, struct error *error);
 MUST_CHECK bool path_rename(const char *from, const char *to, struct error *error);
+/* Whether the path still leads to a file that is open. */
+MUST_CHECK bool file_is_in_place(const struct file *file, bool *is_in_place, struct error *error);
 /* Removes a file, or a folder with all that is in it. A missing path is no error. */
 MUST_CHECK bool path_remove(const char *path, struct error *error);
 /* `path` itself if it is absolute, else under `folder`; a NULL folder is the current one. */
@@ -94,8 +97,14 @@ MUST_CHECK bool file_read_all(const char *path, size_t limit, struct buffer *con
 /* Gives a file new contents, durably and all at once. */
 MUST_CHECK bool file_replace(const char *path, struct slice contents, struct error *error);
 
+/* Makes an ERROR_IO that only the user can end, such as a missing permission, an ERROR_DATA.
+ * Returns false. */
+bool file_fail_lasting(struct error *error);
+
 /* Creates a folder and its missing parents, durably. Only the owner can enter the last one. */
 MUST_CHECK bool folder_ensure(const char *path, struct error *error);
+/* The same for a folder that is the user's, and so gets ordinary permissions. */
+MUST_CHECK bool folder_ensure_shared(const char *path, struct error *error);
 MUST_CHECK bool folder_sync(const char *path, struct error *error);
 
 struct name_list {

@@ -1,5 +1,6 @@
 #include "format/bytes.h"
 #include "format/choices.h"
+#include "format/output.h"
 
 /* A list of these ends with a NULL word. */
 struct choice {
@@ -141,4 +142,35 @@ struct format_options *format_options_read(struct option_list options, struct ar
             return NULL;
     }
     return result;
+}
+
+static bool read_style_option(const struct option *option, struct output_style *style,
+                              struct error *error)
+{
+    static const struct choice written_kinds[] = {{"json", false}, {"csv", true}, {NULL, 0}};
+    int meaning = 0;
+    if (strcmp(option->name, "format") == 0) {
+        TRY(choose(option, written_kinds, "'json' or 'csv'", &meaning, error));
+        style->is_csv = meaning;
+    } else if (strcmp(option->name, "header") == 0) {
+        TRY(choose(option, switches, "'true' or 'false'", &meaning, error));
+        style->has_header = meaning;
+    } else if (strcmp(option->name, "delimiter") == 0) {
+        TRY(read_delimiter(option, &style->delimiter, error));
+    } else if (strcmp(option->name, "null") == 0) {
+        style->null_text = slice_of(option->value);
+    }
+    return true;
+}
+
+bool output_style_read(struct option_list options, struct output_style *style, struct error *error)
+{
+    *style = (struct output_style){
+        .has_header = true, .delimiter = ',', .null_text = {"", 0}, .quotes_blanks = true};
+    for (size_t i = 0; i < options.count; i++)
+        TRY(read_style_option(&options.options[i], style, error));
+    const char special[] = {style->delimiter, '"', '\r', '\n', '\0'};
+    return !style->null_text.size || !strpbrk(style->null_text.data, special) ||
+           refuse(option_find(options, "null"), "text without a delimiter, quote or line end",
+                  error);
 }

@@ -2,24 +2,36 @@
 
 #include "value/jsonb.h"
 
-/* Quotes tell an empty string from NULL, and a lone \. from the end of COPY's data. */
-static bool needs_quotes(struct slice field, bool is_alone)
+static const struct output_style COPY_STYLE = {
+    .is_csv = true, .has_header = true, .delimiter = ',', .null_text = {"", 0}};
+
+static bool is_blank(char byte)
 {
-    if (field.size == 0 || (is_alone && slice_equal(field, slice_of("\\."))))
+    return byte == ' ' || byte == '\t';
+}
+
+/* Quotes tell a string from NULL, and a lone \. from the end of COPY's data. */
+static bool needs_quotes(const struct output_style *style, struct slice field, bool is_alone)
+{
+    if (field.size == 0 || slice_equal(field, style->null_text) ||
+        (is_alone && slice_equal(field, slice_of("\\."))))
+        return true;
+    if (style->quotes_blanks && (is_blank(field.data[0]) || is_blank(field.data[field.size - 1])))
         return true;
     for (size_t i = 0; i < field.size; i++) {
         char byte = field.data[i];
-        if (byte == ',' || byte == '"' || byte == '\n' || byte == '\r')
+        if (byte == style->delimiter || byte == '"' || byte == '\n' || byte == '\r')
             return true;
     }
     return false;
 }
 
 /* Quotes the field that runs from `start` to the end of the buffer, in place, if it needs that. */
-static void finish_field(struct buffer *out, size_t start, bool is_alone)
+static void finish_field(const struct output_style *style, struct buffer *out, size_t start,
+                         bool is_alone)
 {
     struct slice field = {buffer_slice(out).data + start, out->size - start};
-    if (!needs_quotes(field, is_alone))
+    if (!needs_quotes(style, field, is_alone))
         return;
     size_t extra = 2;
     for (size_t i = 0; i < field.size; i++)
@@ -38,30 +50,58 @@ static void finish_field(struct buffer *out, size_t start, bool is_alone)
     out->size += extra;
 }
 
-void output_csv_header(struct schema schema, struct buffer *out)
+static void put_first_field(const struct output_style *style, const char *text, struct buffer *out)
 {
+    size_t start = out->size;
+    buffer_put_string(out, text);
+    finish_field(style, out, start, false);
+    buffer_put_byte(out, style->delimiter);
+}
+
+void output_styled_header(const struct output_style *style, bool has_op, struct schema schema,
+                          struct buffer *out)
+{
+    if (!style->is_csv || !style->has_header)
+        return;
+    if (has_op)
+        put_first_field(style, "_op", out);
     for (size_t c = 0; c < schema.count; c++) {
         if (c > 0)
-            buffer_put_byte(out, ',');
+            buffer_put_byte(out, style->delimiter);
         size_t start = out->size;
         buffer_put_string(out, schema.columns[c].name);
-        finish_field(out, start, schema.count == 1);
+        finish_field(style, out, start, schema.count == 1);
     }
     buffer_put_byte(out, '\n');
 }
 
-void output_csv_row(struct schema schema, const struct value *row, struct buffer *out)
+static void put_csv_row(const struct output_style *style, const char *op, struct schema schema,
+                        const struct value *row, struct buffer *out)
 {
+    if (op)
+        put_first_field(style, op, out);
     for (size_t c = 0; c < schema.count; c++) {
         if (c > 0)
-            buffer_put_byte(out, ',');
-        if (row[c].is_null)
+            buffer_put_byte(out, style->delimiter);
+        if (row[c].is_null) {
+            buffer_put_slice(out, style->null_text);
             continue;
+        }
         size_t start = out->size;
         value_format(schema.columns[c].type.id, &row[c], out);
-        finish_field(out, start, schema.count == 1);
+        finish_field(style, out, start, schema.count == 1);
     }
     buffer_put_byte(out, '\n');
+}
+
+void output_csv_header(struct schema schema, struct buffer *out)
+{
+    output_styled_header(&COPY_STYLE, false, schema, out);
+}
+
+void output_csv_row(struct schema schema, const struct value *row, struct buffer *out)
+{
+    put_csv_row(&COPY_STYLE, NULL, schema, row, out);
 }
 
 static void put_member(struct schema schema, size_t column, const struct value *value,
@@ -74,12 +114,32 @@ static void put_member(struct schema schema, size_t column, const struct value *
     value_format_json(schema.columns[column].type.id, value, out);
 }
 
-void output_json_row(struct schema schema, const struct value *row, struct buffer *out)
+static void put_json_row(const char *op, struct schema schema, const struct value *row,
+                         struct buffer *out)
 {
     buffer_put_byte(out, '{');
+    if (op) {
+        buffer_put_string(out, "\"_op\":\"");
+        buffer_put_string(out, op);
+        buffer_put_string(out, "\",");
+    }
     for (size_t column = 0; column < schema.count; column++)
         put_member(schema, column, &row[column], out);
     buffer_put_string(out, "}\n");
+}
+
+void output_json_row(struct schema schema, const struct value *row, struct buffer *out)
+{
+    put_json_row(NULL, schema, row, out);
+}
+
+void output_styled_row(const struct output_style *style, const char *op, struct schema schema,
+                       const struct value *row, struct buffer *out)
+{
+    if (style->is_csv)
+        put_csv_row(style, op, schema, row, out);
+    else
+        put_json_row(op, schema, row, out);
 }
 
 void output_json_object(struct schema schema, struct value *const *columns, size_t row,

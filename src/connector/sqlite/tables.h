@@ -1,0 +1,23 @@
+/* The events that concern a SQLite table as a whole. */
+#pragma once
+
+#include "connector/sqlite/books.h"
+
+/* Creates the table if it is missing. */
+MUST_CHECK bool tables_ensure(const struct books *books, const struct row_shape *shape,
+                              struct error *error);
+/* Fails unless the table is there. */
+MUST_CHECK bool tables_require(const struct books *books, const struct row_shape *shape,
+                               struct error *error);
+MUST_CHECK bool tables_truncate(const struct books *books, const struct row_shape *shape,
+                                struct error *error);
+
+MUST_CHECK bool tables_begin_load(const struct books *books, const struct row_shape *shape,
+                                  bool may_replace, struct error *error);
+MUST_CHECK bool tables_end_load(const struct books *books, const struct row_shape *shape,
+                                struct error *error);
+MUST_CHECK bool tables_add_columns(const struct books *books, const struct row_shape *shape,
+                                   struct error *error);
+
+/* Adds the hint for a copy that only a new load can put right, and returns false. */
+bool tables_hint_reload(const struct row_shape *shape, struct error *error);
