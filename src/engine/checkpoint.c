@@ -1,8 +1,9 @@
 /* A checkpoint is captured between two steps, and written by a thread of its own:
  *
- * 1. The run is synced, and so are the changelogs up to the record's offsets.
- * 2. The record is renamed into place. This is the commit.
- * 3. The run is applied to the store, and old changelog segments go.
+ * 1. The run is synced, and so are the changelogs and outboxes up to the record's offsets.
+ * 2. The record is renamed into place. This is the commit. Sources are told, and the staged
+ *    batches go out.
+ * 3. The run is applied to the store, and old segments of the logs go.
  *
  * After a failure the same capture is written again, from the stage that failed. Its keys stay in
  * memory until then, and no later checkpoint starts. */
@@ -38,7 +39,7 @@ static bool apply(const struct engine *engine, struct error *error)
         bool may_be_due = retention.end > retention.bytes || retention.since_us > 0;
         TRY(!table || !may_be_due || log_trim(table->log.folder, retention, error));
     }
-    return true;
+    return outboxes_trim(engine, error);
 }
 
 static void *write_checkpoint(void *argument)
@@ -83,6 +84,7 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
     struct record *record = &engine->record;
     assert(checkpointer->stage == CHECKPOINT_NONE);
     checkpointer->started_ms = clock_steady_ms();
+    TRY(outboxes_seal(engine, error));
     checkpointer->ticket = publisher_ticket(engine->publisher);
     record->time_us = clock_wall_us();
     step_save_positions(engine);
@@ -99,6 +101,8 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
             buffer_put_slice(&feed->captured, buffer_slice(&feed->record->position));
         TRY(buffer_check(&feed->captured, error));
     }
+    for (size_t i = 0; i < engine->capture_count; i++)
+        postgres_source_mark(engine->captures[i].source);
     engine->has_changes = false;
     checkpointer->retry_pause_ms = RETRY_MIN_MS;
     checkpointer->captures++;
@@ -140,6 +144,9 @@ static void note_commit(struct engine *engine)
         if (feed->source->type->acknowledge)
             feed->source->type->acknowledge(feed->source, buffer_slice(&feed->captured));
     }
+    for (size_t i = 0; i < engine->capture_count; i++)
+        postgres_source_acknowledge(engine->captures[i].source);
+    outboxes_release(engine);
     monitor_enter(&engine->lobby.monitor);
     struct buffer before = engine->lobby.committed;
     engine->lobby.committed = checkpointer->record;

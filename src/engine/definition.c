@@ -1,28 +1,89 @@
 #include "engine/definition.h"
 
 #include "connector/app/app_source.h"
+#include "connector/postgres/postgres_source.h"
+#include "engine/directory.h"
 
 #define FILE_MAX_BYTES (16 * MIB)
 
+static bool add_to_database(struct definition *definition, const struct relation *source,
+                            struct error *error)
+{
+    const char *url = connector_option(source, "url", "");
+    struct relation_list *list = definition->databases;
+    while (list->count && strcmp(connector_option(list->relations[0], "url", ""), url) != 0)
+        list++;
+    definition->database_count += !list->count;
+    list->relations = arena_extend(&definition->arena, list->relations, list->count,
+                                   sizeof(const struct relation *));
+    if (!list->relations)
+        return FAIL_MEMORY(error);
+    list->relations[list->count++] = source;
+    return true;
+}
+
 static bool check_relations(struct definition *definition, bool is_test, struct error *error)
 {
+    struct arena *arena = &definition->arena;
     size_t count = definition->plan->relation_count;
-    definition->source_types = ARENA_NEW(&definition->arena, const struct source_type *, count);
-    definition->options = ARENA_NEW(&definition->arena, struct relation_options, count);
-    if (!definition->source_types || !definition->options)
+    definition->source_types = ARENA_NEW(arena, const struct source_type *, count);
+    definition->sink_types = ARENA_NEW(arena, const struct sink_type *, count);
+    definition->databases = ARENA_NEW(arena, struct relation_list, count);
+    definition->database_count = 0;
+    definition->options = ARENA_NEW(arena, struct relation_options, count);
+    if (!definition->source_types || !definition->sink_types || !definition->databases ||
+        !definition->options)
         return FAIL_MEMORY(error);
     for (size_t i = 0; i < count; i++) {
         const struct relation *relation = definition->plan->relations[i];
-        if (relation->kind == RELATION_SOURCE)
+        if (relation->is_captured)
+            TRY(postgres_source_check(relation, error) &&
+                add_to_database(definition, relation, error));
+        else if (relation->kind == RELATION_SOURCE)
             TRY(definition->source_types[i] =
                     is_test ? &APP_SOURCE_TYPE : source_type_of(relation, error));
+        else if (relation->kind == RELATION_SINK && !is_test)
+            TRY(definition->sink_types[i] = sink_type_of(relation, error));
         TRY(relation_options_of(relation, &definition->options[i], error));
     }
     return true;
 }
 
+/* Stored state keeps the columns that it was made with, whatever the server has now. */
+static bool describe_source(void *context, const struct relation *source, const char *variable,
+                            struct buffer *columns, struct error *error)
+{
+    const struct definition *definition = context;
+    struct buffer bytes = {0};
+    struct record stored = {0};
+    bool ok = postgres_source_check(source, error) &&
+              (names_contain(definition->rebuilt, source->name) ||
+               directory_read_record(definition->directory, &bytes, &stored, error));
+    const struct option *known = ok ? option_find(stored.variables, variable) : NULL;
+    if (known)
+        buffer_put_string(columns, known->value);
+    record_free(&stored);
+    buffer_free(&bytes);
+    return ok && (known || postgres_source_describe(source, columns, error));
+}
+
+static bool make_plan(struct definition *definition, bool is_test, struct error *error)
+{
+    static const struct option_list none;
+    struct pipeline_text text = {definition->file, buffer_slice(&definition->sql),
+                                 .describe = describe_source, .context = definition,
+                                 .is_test = is_test};
+    /* Only a file reads ${NAME} from the environment. */
+    text.variables = *definition->path || is_test ? NULL : &none;
+    struct pipeline_plan *plan = plan_pipeline(&text, error);
+    TRY(plan);
+    pipeline_plan_destroy(definition->plan);
+    definition->plan = plan;
+    return true;
+}
+
 static bool plan_text(struct definition *definition, const char *file, const char *state_directory,
-                      struct error *error)
+                      bool is_test, struct error *error)
 {
     struct arena *arena = &definition->arena;
     const char *whole = path_resolve(arena, NULL, file, error);
@@ -33,11 +94,11 @@ static bool plan_text(struct definition *definition, const char *file, const cha
     if (!definition->file || !definition->folder || definition->sql.failed)
         return FAIL_MEMORY(error);
 
-    struct pipeline_text text = {definition->file, buffer_slice(&definition->sql), NULL};
-    TRY(definition->plan = plan_pipeline(&text, error));
+    definition->path = definition->path ? definition->path : whole;
+    TRY(make_plan(definition, is_test, error));
     for (size_t i = 0; i < definition->plan->settings.count; i++)
         TRY(settings_set(&definition->settings, definition->plan->settings.options[i], error));
-    return true;
+    return check_relations(definition, is_test, error);
 }
 
 bool definition_load(struct definition *definition, const char *file, const char *state_directory,
@@ -48,26 +109,31 @@ bool definition_load(struct definition *definition, const char *file, const char
         error->kind = error->kind == ERROR_IO ? ERROR_INVALID : error->kind;
         return false;
     }
-    return plan_text(definition, file, state_directory, error) &&
-           check_relations(definition, false, error);
+    return plan_text(definition, file, state_directory, false, error);
 }
 
 bool definition_of_text(struct definition *definition, const char *name, const char *sql,
                         const char *state_directory, struct error *error)
 {
-    *definition = (struct definition){.settings = settings_default()};
+    *definition = (struct definition){.settings = settings_default(), .path = ""};
     buffer_put_string(&definition->sql, sql);
-    return plan_text(definition, name, state_directory, error) &&
-           check_relations(definition, false, error);
+    return plan_text(definition, name, state_directory, false, error);
 }
 
 bool definition_for_test(struct definition *definition, const char *sql,
                          const char *state_directory, struct error *error)
 {
-    *definition = (struct definition){.settings = settings_default()};
+    *definition = (struct definition){.settings = settings_default(), .path = ""};
     buffer_put_string(&definition->sql, sql);
-    return plan_text(definition, "test", state_directory, error) &&
-           check_relations(definition, true, error);
+    return plan_text(definition, "test", state_directory, true, error);
+}
+
+bool definition_rebuild(struct definition *definition, const char *name, struct error *error)
+{
+    const struct relation *relation = relation_named(definition->plan, name);
+    return names_add(&definition->rebuilt, name, &definition->arena, error) &&
+           (!relation || !relation->is_mirrored ||
+            (make_plan(definition, false, error) && check_relations(definition, false, error)));
 }
 
 void definition_free(struct definition *definition)
@@ -117,4 +183,13 @@ struct source_config definition_source_config(const struct definition *definitio
         .once = once,
         .skip_bad_records = definition->settings.skips_bad_records,
     };
+}
+
+bool definition_shares_target(const struct definition *definition, size_t a, size_t b)
+{
+    const struct sink_type *type = definition->sink_types[a];
+    struct relation *const *relations = definition->plan->relations;
+    return type && type == definition->sink_types[b] && type->address_option &&
+           strcmp(connector_option(relations[a], type->address_option, ""),
+                  connector_option(relations[b], type->address_option, "")) == 0;
 }

@@ -1,6 +1,7 @@
 #include "engine/directory.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/lock.h"
 #include "store/envelope.h"
 
@@ -23,6 +24,47 @@ static const struct file_format failure_format = {"PAWL-ERR", 1};
 struct path directory_table_folder(const char *directory, const struct relation_record *relation)
 {
     return path_of("%s/tables/%" PRIu32, directory, relation->spaces.first);
+}
+
+struct path directory_outbox_folder(const char *directory, uint64_t outbox)
+{
+    return path_of("%s/outboxes/%016" PRIx64, directory, outbox);
+}
+
+/* A copy has another path, or at least other inodes. */
+bool directory_owner(const char *directory, const struct record *record, struct owner *owner,
+                     struct error *error)
+{
+    struct file_info lock;
+    TRY(path_describe(path_of("%s/lock", directory).text, &lock, error));
+    *owner = (struct owner){record->pipeline_id, hash_seeded(slice_of(directory), lock.inode)};
+    return true;
+}
+
+/* The record goes late, so that a removal that was cut short can be run again. */
+bool directory_remove(const char *directory, struct error *error)
+{
+    static const char *const parts[] = {"store",
+                                        "tables",
+                                        "outboxes",
+                                        "spools",
+                                        "reloads",
+                                        "run",
+                                        "run.new",
+                                        "failure",
+                                        "failure.new",
+                                        CONTROL_SOCKET_NAME,
+                                        "checkpoint.new",
+                                        "checkpoint",
+                                        "lock"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        TRY(path_remove(path_of("%s/%s", directory, parts[i]).text, error));
+    struct arena arena = {0};
+    struct name_list left;
+    bool ok = folder_list(directory, &arena, &left, error) &&
+              (left.count || path_remove(directory, error));
+    arena_free(&arena);
+    return ok;
 }
 
 /* Gives -1 if the writer has not put its id there yet. */
@@ -104,7 +146,7 @@ bool directory_lock_for_reading(const char *directory, struct file *lock, int64_
 /* The record is written before anything else, so state without one has lost it. */
 static bool check_unused(const char *directory, const char *record_path, struct error *error)
 {
-    static const char *const parts[] = {"store", "tables", "run"};
+    static const char *const parts[] = {"store", "tables", "outboxes", "run"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         struct path path = path_of("%s/%s", directory, parts[i]);
         struct file_info part;
@@ -147,21 +189,34 @@ static bool owns_changelog(const struct record *record, const char *name)
     return *rest;
 }
 
-bool directory_sweep(const char *directory, const struct record *record, struct error *error)
+static bool owns_outbox(const struct record *record, const char *name)
 {
-    struct path tables = path_of("%s/tables", directory);
+    char *rest;
+    uint64_t id = strtoull(name, &rest, 16);
+    return *rest || record_outbox(record, id);
+}
+
+static bool sweep_folder(struct path folder, const struct record *record,
+                         bool (*owns)(const struct record *, const char *), struct error *error)
+{
     struct arena arena = {0};
     struct name_list list = {0};
     struct file_info info;
-    bool ok = path_describe(tables.text, &info, error) &&
-              (info.kind == FILE_MISSING || folder_list(tables.text, &arena, &list, error));
+    bool ok = path_describe(folder.text, &info, error) &&
+              (info.kind == FILE_MISSING || folder_list(folder.text, &arena, &list, error));
     for (size_t i = 0; ok && i < list.count; i++) {
-        struct path path = path_of("%s/%s", tables.text, list.names[i]);
-        ok = owns_changelog(record, list.names[i]) ||
-             (path_remove(path.text, error) && folder_sync(tables.text, error));
+        struct path path = path_of("%s/%s", folder.text, list.names[i]);
+        ok = owns(record, list.names[i]) ||
+             (path_remove(path.text, error) && folder_sync(folder.text, error));
     }
     arena_free(&arena);
     return ok;
+}
+
+bool directory_sweep(const char *directory, const struct record *record, struct error *error)
+{
+    return sweep_folder(path_of("%s/tables", directory), record, owns_changelog, error) &&
+           sweep_folder(path_of("%s/outboxes", directory), record, owns_outbox, error);
 }
 
 void problem_raise(struct problem *problem, const struct error *error)

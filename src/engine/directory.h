@@ -4,6 +4,9 @@
  *   run          the keys that the checkpoint changed, until they are in the store
  *   store/       RocksDB
  *   tables/N/    the changelog of the table whose first space is N
+ *   outboxes/ID/ what is staged for one target
+ *   spools/      changes to tables that are loading
+ *   reloads/     requests from `pawl reload`
  *   failure      why the last run ended, if it failed
  *   lock         see below; holds the writer's process id
  *   control      the running pipeline's socket
@@ -18,6 +21,13 @@
 #define CONTROL_SOCKET_NAME "control"
 
 struct path directory_table_folder(const char *directory, const struct relation_record *relation);
+struct path directory_outbox_folder(const char *directory, uint64_t outbox);
+
+/* For a directory that has been locked for writing. */
+MUST_CHECK bool directory_owner(const char *directory, const struct record *record,
+                                struct owner *owner, struct error *error);
+/* Removes all that is Pawl's, and then the directory if nothing else is in it. */
+MUST_CHECK bool directory_remove(const char *directory, struct error *error);
 
 /* Creates the directory if need be. Closing the file lets go. Another writer is an ERROR_BUSY. */
 MUST_CHECK bool directory_lock_for_writing(const char *directory, struct file *lock, bool *created,
@@ -31,13 +41,14 @@ MUST_CHECK bool directory_read_record(const char *directory, struct buffer *byte
                                       struct record *record, struct error *error);
 MUST_CHECK bool directory_commit(const char *directory, struct slice record, struct error *error);
 
-/* Removes the changelogs that are none of the record's. */
+/* Removes the changelogs and outboxes that are none of the record's. */
 MUST_CHECK bool directory_sweep(const char *directory, const struct record *record,
                                 struct error *error);
 
 struct problem {
     struct error error; /* ERROR_NONE if there is none */
     int64_t since_us;
+    int64_t remind_at_ms; /* when it is logged again */
 };
 
 /* Keeps the time from before if there already was a problem. */

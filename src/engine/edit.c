@@ -4,6 +4,7 @@
 #include "engine/edit.h"
 
 #include "base/clock.h"
+#include "connector/postgres/postgres_source.h"
 #include "operator/graph.h"
 
 struct judge {
@@ -34,6 +35,12 @@ static bool reads_any(const struct plan *plan, const bool *marked)
     for (size_t i = 0; !found && i < plan->input_count; i++)
         found = reads_any(plan->inputs[i], marked);
     return found;
+}
+
+static bool is_fed_by_any(const struct relation *relation, const bool *marked)
+{
+    return relation->sink.copied ? marked[relation->sink.copied->index]
+                                 : relation->plan && reads_any(relation->plan, marked);
 }
 
 /* Returns whether it marked any that were not marked before. */
@@ -97,12 +104,19 @@ static bool check_missing(const struct judge *judge)
     return true;
 }
 
+static const char *connector_of(const struct definition *definition,
+                                const struct relation *relation)
+{
+    const struct source_type *type = definition->source_types[relation->index];
+    return type ? type->name : connector_option(relation, "connector", "");
+}
+
 static bool has_changed(const struct judge *judge, const struct relation *relation,
                         const struct relation *stored)
 {
-    const struct source_type *type = judge->definition->source_types[relation->index];
     return strcmp(relation->meaning, stored->meaning) != 0 ||
-           strcmp(type ? type->name : "", judge->stored->relations[stored->index].connector) != 0;
+           strcmp(connector_of(judge->definition, relation),
+                  judge->stored->relations[stored->index].connector) != 0;
 }
 
 static bool check_changed(const struct judge *judge)
@@ -113,7 +127,7 @@ static bool check_changed(const struct judge *judge)
         const struct relation *stored = stored_relation(judge, relation->name);
         if (!has_state(relation))
             continue;
-        judge->is_rebuilt[i] |= relation->plan && reads_any(relation->plan, judge->is_rebuilt);
+        judge->is_rebuilt[i] |= is_fed_by_any(relation, judge->is_rebuilt);
         judge->is_new[i] = !stored || judge->is_rebuilt[i];
         if (judge->is_new[i] || !has_changed(judge, relation, stored))
             continue;
@@ -133,8 +147,11 @@ static void spread_newness(const struct judge *judge)
         grew = false;
         for (size_t i = 0; i < plan->relation_count; i++) {
             const struct plan *view = plan->relations[i]->plan;
-            judge->is_new[i] |= view && reads_any(view, judge->is_new);
+            const struct relation *copied = plan->relations[i]->sink.copied;
+            judge->is_new[i] |= is_fed_by_any(plan->relations[i], judge->is_new);
             grew |= view && judge->is_new[i] && mark_inputs(view, judge->is_new);
+            if (copied && judge->is_new[i] && !judge->is_new[copied->index])
+                grew = judge->is_new[copied->index] = true;
         }
     }
 }
@@ -158,6 +175,41 @@ static bool check_history(const struct judge *judge, const struct relation *sour
                      source->name);
 }
 
+/* A sink that starts anew sends all its rows again, which only the user may decide. */
+static bool check_resending(const struct judge *judge, const struct relation *sink)
+{
+    const struct relation *stored = stored_relation(judge, sink->name);
+    const struct outbox_record *outbox =
+        stored ? record_outbox(judge->stored, judge->stored->relations[stored->index].outbox)
+               : NULL;
+    if (!outbox || !outbox->staged.id.number || !judge->is_new[sink->index] ||
+        judge->is_rebuilt[sink->index])
+        return true;
+    error_set(judge->error, ERROR_INVALID,
+              "%s: this edit reads the sources of \"%s\" again, which would resend its rows",
+              sink->place, sink->name);
+    return FAIL_HINT(judge->error,
+                     "agree to that with --rebuild %s, or give the new part a source of its own",
+                     sink->name);
+}
+
+/* Sinks that share an outbox must go on sharing their target. */
+static bool check_address(const struct judge *judge, const struct edit *edit, size_t sink)
+{
+    const struct pipeline_plan *plan = judge->definition->plan;
+    for (size_t i = 0; edit->kept[sink] && edit->kept[sink]->outbox && i < sink; i++) {
+        if (!edit->kept[i] || edit->kept[i]->outbox != edit->kept[sink]->outbox)
+            continue;
+        if (definition_shares_target(judge->definition, i, sink))
+            break;
+        error_set(
+            judge->error, ERROR_INVALID, "%s: \"%s\" and \"%s\" had one address, and now have two",
+            plan->relations[sink]->place, plan->relations[i]->name, plan->relations[sink]->name);
+        return FAIL_HINT(judge->error, "write both the same, or move one with --rebuild");
+    }
+    return true;
+}
+
 static bool judge_all(const struct judge *judge, struct edit *edit)
 {
     const struct pipeline_plan *plan = judge->definition->plan;
@@ -165,10 +217,13 @@ static bool judge_all(const struct judge *judge, struct edit *edit)
     spread_newness(judge);
     for (size_t i = 0; i < plan->relation_count; i++) {
         const struct relation *relation = plan->relations[i];
-        TRY(relation->kind != RELATION_SOURCE || check_history(judge, relation));
+        TRY((!judge->definition->source_types[i] || check_history(judge, relation)) &&
+            check_resending(judge, relation));
+        edit->had_state[i] = stored_relation(judge, relation->name) != NULL;
         if (has_state(relation) && !judge->is_new[i])
             edit->kept[i] =
                 &judge->stored->relations[stored_relation(judge, relation->name)->index];
+        TRY(check_address(judge, edit, i));
     }
     return true;
 }
@@ -179,6 +234,7 @@ bool edit_judge(struct edit *edit, const struct definition *definition, const st
     size_t count = definition->plan->relation_count;
     *edit = (struct edit){0};
     edit->kept = ARENA_NEW(&edit->arena, struct relation_record *, count);
+    edit->had_state = ARENA_NEW(&edit->arena, bool, count);
     struct judge judge = {
         .definition = definition,
         .stored = stored,
@@ -186,7 +242,7 @@ bool edit_judge(struct edit *edit, const struct definition *definition, const st
         .is_new = ARENA_NEW(&edit->arena, bool, count),
         .error = error,
     };
-    if (!edit->kept || !judge.is_rebuilt || !judge.is_new)
+    if (!edit->kept || !edit->had_state || !judge.is_rebuilt || !judge.is_new)
         return FAIL_MEMORY(error);
     struct pipeline_plan *stored_plan = NULL;
     TRY(!stored->relation_count || (stored_plan = record_plan(stored, error)));
@@ -201,20 +257,52 @@ void edit_free(struct edit *edit)
     arena_free(&edit->arena);
 }
 
+/* A new sink joins the outbox of any other with its address. */
+static bool assign_outbox(const struct definition *definition, const struct record *stored,
+                          struct record *record, size_t sink, struct error *error)
+{
+    uint64_t *id = &record->relations[sink].outbox;
+    for (size_t i = 0; !*id && i < record->relation_count; i++) {
+        if (record->relations[i].outbox && definition_shares_target(definition, i, sink))
+            *id = record->relations[i].outbox;
+    }
+    TRY(*id || clock_random(id, error));
+    const struct outbox_record *before = record_outbox(stored, *id);
+    if (!record_outbox(record, *id))
+        record->outboxes[record->outbox_count++] =
+            before ? *before : (struct outbox_record){.id = *id};
+    return true;
+}
+
+static bool assign_outboxes(const struct definition *definition, const struct record *stored,
+                            struct record *record, struct error *error)
+{
+    if (!(record->outboxes =
+              ARENA_NEW(&record->arena, struct outbox_record, record->relation_count)))
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < record->relation_count; i++)
+        TRY(!definition->sink_types[i] || assign_outbox(definition, stored, record, i, error));
+    return true;
+}
+
 bool edit_apply(const struct edit *edit, const struct definition *definition, struct record *stored,
                 struct record *record, struct error *error)
 {
     const struct pipeline_plan *plan = definition->plan;
     *record = (struct record){
         .id = stored->id,
+        .pipeline_id = stored->pipeline_id,
+        .is_inside_transaction = stored->is_inside_transaction,
         .time_us = stored->time_us,
         .run = stored->run,
         .spaces_used = stored->spaces_used,
         .memory_bytes = definition->settings.memory_bytes,
         .file = definition->file,
-        .sql = buffer_slice(&definition->sql),
+        .path = definition->path,
+        .sql = slice_of(plan->storable_sql),
         .variables = plan->variables,
     };
+    TRY(record->pipeline_id || clock_random(&record->pipeline_id, error));
     struct name_list removed = definition->removed.count ? definition->removed : stored->removed;
     for (size_t i = 0; i < removed.count; i++)
         TRY(names_add(&record->removed, removed.names[i], &record->arena, error));
@@ -234,10 +322,14 @@ bool edit_apply(const struct edit *edit, const struct definition *definition, st
             relation->watermark_us = NO_WATERMARK;
             relation->held.space = relation->spaces.first + HELD_SPACE;
             record->spaces_used += relation->spaces.count;
+            relation->shown_end = record->is_inside_transaction ? 0 : UINT64_MAX;
             TRY(clock_random(&relation->identity, error));
+            /* Each sink that has rows of it was rebuilt by name, so those may be replaced. */
+            TRY(!plan->relations[i]->is_captured || !edit->had_state[i] ||
+                postgres_position_reload(&relation->position, true, error));
         }
         relation->name = plan->relations[i]->name;
-        relation->connector = definition->source_types[i] ? definition->source_types[i]->name : "";
+        relation->connector = connector_of(definition, plan->relations[i]);
     }
-    return true;
+    return assign_outboxes(definition, stored, record, error);
 }

@@ -8,6 +8,7 @@
 struct edit {
     /* For each of the definition's relations: the stored one whose state it keeps, or NULL. */
     struct relation_record **kept;
+    bool *had_state; /* whether or not that is kept */
     struct arena arena;
 };
 

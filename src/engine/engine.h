@@ -37,5 +37,6 @@ MUST_CHECK bool engine_step(struct engine *engine, bool *has_worked, struct erro
 MUST_CHECK bool engine_checkpoint(struct engine *engine, struct error *error);
 struct observer *engine_observer(struct engine *engine);
 
-/* Fails if engine_open would refuse the definition as an edit. Changes nothing. */
+/* Fails if engine_open would refuse the definition as an edit, or a PostgreSQL server that can be
+ * reached is not ready for it. Changes nothing. */
 MUST_CHECK bool engine_check(const struct definition *definition, struct error *error);

@@ -105,7 +105,7 @@ static bool delete_if_expired(struct expiry *expiry, struct stage *stage, struct
 bool expiry_step(struct engine *engine, struct error *error)
 {
     struct expiry *expiry = engine->expiry;
-    struct stage *stage = graph_merge_stage(engine->graph, expiry->relation);
+    struct stage *stage = graph_table_stage(engine->graph, expiry->relation);
     for (size_t scanned = 0;
          scanned < KEYS_PER_STEP && stage_inbox_bytes(stage, 0) < engine->budget.lane; scanned++) {
         TRY(scan_next(&expiry->scan, error));

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/thread.h"
+#include "connector/postgres/postgres_source.h"
+#include "engine/courier.h"
 #include "engine/engine.h"
 #include "operator/graph.h"
 
@@ -20,6 +22,59 @@ struct feed {
     int64_t last_data_us, watermark_then_us;
     enum source_supply supply; /* when it was last asked */
     struct problem problem;
+};
+
+/* What is staged for one target. */
+struct outbox {
+    struct outbox_record *record;
+    struct outbox_record captured; /* in the checkpoint that is being written */
+    size_t sink_count;
+    struct log_writer log;
+    struct buffer unwritten; /* a record of the log that is being filled */
+    uint64_t trimmed_at;     /* the checkpoint thread's */
+    bool awaits_commit;      /* it has events of the current source transaction */
+
+    struct courier_config config;
+    struct courier *courier;
+    enum courier_verdict verdict;
+    struct problem problem;
+};
+
+struct sink {
+    const struct relation *relation;
+    struct relation_record *record;
+    struct outbox *outbox; /* NULL in a test */
+    struct sink_output output;
+    struct buffer shape;    /* encoded */
+    uint64_t shaped_batch;  /* the last batch that got the shape */
+    struct sink *next_copy; /* of the same source */
+};
+
+struct followed_table {
+    const struct relation *relation;
+    struct relation_record *record;
+    struct stage *mirror; /* or NULL */
+    struct sink *copies;
+};
+
+/* A PostgreSQL database that is being followed. */
+struct capture {
+    struct postgres_source *source;
+    struct followed_table *tables;
+    size_t table_count;
+    struct sink **destinations; /* one copy in each outbox that has any */
+    size_t destination_count;
+    bool may_need_sweep;
+    struct sweep *sweep;           /* that is under way, or NULL */
+    struct postgres_health health; /* when it was last polled */
+    struct problem problems[TROUBLE_COUNT];
+};
+
+struct reloads {
+    int64_t due_ms;  /* the next look for requests */
+    bool is_pending; /* there was one at the last look */
+    struct path taken;
+    uint64_t taken_capture; /* the checkpoint after which that request goes, or 0 */
 };
 
 /* How far the checkpoint that is being written has got. */
@@ -63,11 +118,12 @@ enum visit_state {
     VISIT_DONE,
 };
 
-/* Another thread's call. Set the first four fields, and zero the rest. */
+/* Another thread's call. Set the first five fields, and zero the rest. */
 struct visit {
     visit_function *run;
     void *context;
-    bool needs_room; /* it changes state, so it waits whenever input does */
+    bool needs_room;  /* it changes state, so it waits whenever input does */
+    bool needs_whole; /* it waits for the end of a source transaction */
     struct error *error;
 
     struct visit *next;
@@ -93,6 +149,9 @@ struct engine {
     struct budget budget;
     struct arena arena;
     struct file lock;
+    struct owner owner;
+    uint64_t run_id;        /* random */
+    struct monitor logging; /* for any thread */
 
     struct record record;
     bool has_changes; /* since the last capture */
@@ -104,7 +163,17 @@ struct engine {
     struct graph *graph;
     struct feed *feeds;
     size_t feed_count;
+    struct capture *captures;
+    size_t capture_count;
+    const char *spool_folder;
+    struct sink *sinks;
+    size_t sink_count;
+    struct outbox *outboxes; /* as in the record */
+    size_t outbox_count;
+    struct reloads reloads;
+    bool *marks; /* by relation, for anyone's use */
     struct checkpointer checkpointer;
+    int64_t progressed_ms; /* when there last was input, a delivery, or no problem */
 
     int64_t input_ended_us; /* under `once`, the clock stops then, or timers might never end */
     atomic_bool is_stalled; /* persistence is failing; for any thread */
@@ -114,8 +183,72 @@ struct engine {
     size_t next_expiring;
 };
 
+/* problems.c */
+
 void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
                 ...) PRINTF_LIKE(4);
+struct warner engine_warner(struct engine *engine);
+/* Brings a problem up to date, and logs it when it comes, now and then, and when it goes. */
+void engine_report(const struct engine *engine, struct problem *problem, const struct error *now);
+/* Each gives NULL if there is none. One outside is a PostgreSQL source's or a target's. */
+const struct error *engine_persist_error(const struct engine *engine);
+const struct error *engine_outside_problem(const struct engine *engine, bool must_need_user);
+const struct error *engine_any_problem(const struct engine *engine);
+/* Whether it is inside a source transaction, and nothing keeps it from reaching the end. */
+bool engine_is_ending_transaction(const struct engine *engine);
+/* Only the user can make it go on; and that, before it has ever made anything on its server. */
+bool capture_is_blocked(const struct capture *capture);
+bool capture_cannot_begin(const struct capture *capture);
+void engine_describe_health(const struct engine *engine, struct health *health);
+
+/* capture.c */
+
+MUST_CHECK bool captures_start(struct engine *engine, struct error *error);
+/* From the positions in the engine's record. */
+MUST_CHECK bool capture_start(struct engine *engine, struct capture *capture, struct error *error);
+void capture_stop(struct capture *capture);
+/* After a start, which may have left a source transaction behind. */
+MUST_CHECK bool captures_find_boundary(struct engine *engine, struct error *error);
+MUST_CHECK bool capture_step(struct engine *engine, struct capture *capture, bool *has_worked,
+                             struct error *error);
+/* NULL if none is. */
+struct capture *capture_inside_transaction(const struct engine *engine);
+void captures_poll(struct engine *engine);
+/* Brings their positions in the engine's record up to date. */
+void captures_save(struct engine *engine);
+void captures_name_slots(const struct engine *engine);
+
+/* outbox.c */
+
+/* A rebuilt sink's table is emptied first. */
+MUST_CHECK bool sink_open(struct engine *engine, const struct relation *relation, bool is_new,
+                          bool is_rebuilt, struct error *error);
+MUST_CHECK bool outboxes_start(struct engine *engine, struct error *error);
+/* The publisher must have been stopped. */
+void outboxes_close(struct engine *engine);
+MUST_CHECK bool outbox_add(struct engine *engine, struct sink *sink, struct event event,
+                           struct error *error);
+/* Hands all that a step has added to the publisher. */
+MUST_CHECK bool outboxes_collect(struct engine *engine, struct error *error);
+/* The number of the batch that has, or will have, the last event so far. */
+uint64_t outbox_newest_batch(const struct outbox *outbox);
+/* A checkpoint's three parts: at its capture, once it is committed, and on its thread after that.
+ */
+MUST_CHECK bool outboxes_seal(struct engine *engine, struct error *error);
+void outboxes_release(struct engine *engine);
+MUST_CHECK bool outboxes_trim(const struct engine *engine, struct error *error);
+/* Takes note of what the couriers have done. */
+void outboxes_poll(struct engine *engine);
+bool outboxes_have_room(const struct engine *engine);
+/* Throws away all that is staged, and lets the next delivery overwrite the ledger. */
+MUST_CHECK bool outbox_reset(struct engine *engine, struct outbox *outbox, struct error *error);
+
+/* reload.c */
+
+MUST_CHECK bool reloads_poll(struct engine *engine, struct error *error);
+/* Gives a hint with the choices for a target that no longer matches its outbox. */
+void reload_explain(const struct engine *engine, const struct outbox *outbox,
+                    struct error *problem);
 
 /* step.c */
 

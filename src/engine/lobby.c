@@ -11,11 +11,11 @@ void lobby_init(struct lobby *lobby)
 }
 
 /* The longest waiting call that can run now. */
-static struct visit *admit_next(struct lobby *lobby, bool has_room)
+static struct visit *admit_next(struct lobby *lobby, bool has_room, bool is_whole)
 {
     monitor_enter(&lobby->monitor);
     struct visit **link = &lobby->waiting;
-    while (*link && (*link)->needs_room && !has_room)
+    while (*link && (((*link)->needs_room && !has_room) || ((*link)->needs_whole && !is_whole)))
         link = &(*link)->next;
     struct visit *visit = *link;
     if (visit) {
@@ -35,7 +35,8 @@ bool lobby_serve(struct engine *engine, bool has_room, struct error *error)
     /* A crowd of callers must not keep input waiting, and only one may add to what is unpersisted.
      */
     for (struct visit *visit;
-         !is_broken && served++ < MAX_TURNS && (visit = admit_next(lobby, has_room));) {
+         !is_broken && served++ < MAX_TURNS &&
+         (visit = admit_next(lobby, has_room, !engine_is_ending_transaction(engine)));) {
         has_room &= !visit->needs_room;
         enum step_outcome outcome = visit->run(engine, visit->context, visit->error);
         is_broken = outcome == STEP_BROKEN;

@@ -17,24 +17,6 @@ struct viewing {
     uint64_t ticket;                  /* the publisher's, for what `current` covers */
 };
 
-static void add_problem(struct health *health, const struct problem *problem)
-{
-    if (problem->error.kind != ERROR_NONE && health->problem_count < MAX_PROBLEMS)
-        health->problems[health->problem_count++] = *problem;
-}
-
-static void describe_health(const struct engine *engine, struct health *health)
-{
-    add_problem(health, &engine->publishing_problem);
-    add_problem(health, &engine->checkpointer.problem);
-    health->persist_problem_count = health->problem_count;
-    health->state = health->problem_count ? "stalled" : "running";
-    for (size_t i = 0; i < engine->feed_count; i++)
-        add_problem(health, &engine->feeds[i].problem);
-    health->checkpoint_failures = engine->checkpointer.failures;
-    health->keys = store_usage(engine->store);
-}
-
 static bool take_look(struct engine *engine, struct viewing *viewing, struct error *error)
 {
     struct look look = viewing->look;
@@ -55,7 +37,7 @@ static bool take_look(struct engine *engine, struct viewing *viewing, struct err
     }
     if (look.kind == LOOK_AT_PROGRESS)
         step_save_positions(engine);
-    describe_health(engine, &viewing->observation->health);
+    engine_describe_health(engine, &viewing->observation->health);
     viewing->ticket = publisher_ticket(engine->publisher);
     return record_encode(&engine->record, &viewing->current, error);
 }
@@ -83,7 +65,10 @@ static void describe_busy(struct lobby *lobby, struct viewing *viewing)
 
 static bool pay_visit(struct engine *engine, struct viewing *viewing, struct error *error)
 {
-    struct visit visit = {.run = receive, .context = viewing, .error = error};
+    struct visit visit = {.run = receive,
+                          .context = viewing,
+                          .needs_whole = viewing->look.kind == LOOK_AT_ROWS,
+                          .error = error};
     int64_t deadline_ms =
         viewing->look.kind == LOOK_AT_PROGRESS ? clock_steady_ms() + STATUS_PATIENCE_MS : INT64_MAX;
     if (lobby_visit(engine, &visit, deadline_ms) || !visit.has_timed_out)

@@ -5,25 +5,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Small, since nothing is known yet of how much the pipeline makes of a byte. */
 #define FIRST_LANE_BYTES (128 * KIB)
 #define REOPEN_PAUSE_MS 500
-
-void engine_log(const struct engine *engine, bool is_warning, const char *hint, const char *format,
-                ...)
-{
-    char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    int size = vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    if (size >= 0 && engine->config.log)
-        engine->config.log(engine->config.log_context, is_warning, message, hint);
-}
 
 /* The stored record and what becomes of it. */
 struct start {
@@ -71,17 +57,13 @@ static bool open_table(struct engine *engine, size_t index, struct error *error)
         .progress = &record->progress,
         .publisher = engine->publisher,
         .lane_count = engine->settings->workers,
+        .shown_end = record->shown_end,
     };
     uint64_t baseline = record->progress.log_end;
     TRY(table_open(&config, engine->budget.keys, &engine->tables[index],
                    &engine->record.undone_keys, error));
     engine->has_changes |= record->progress.log_end != baseline;
     return true;
-}
-
-static void log_warning(void *engine, const struct error *warning)
-{
-    engine_log(engine, true, warning->hint, "%s", warning->message);
 }
 
 static bool open_feed(struct engine *engine, size_t index, struct error *error)
@@ -97,7 +79,7 @@ static bool open_feed(struct engine *engine, size_t index, struct error *error)
     };
     struct source_config config =
         definition_source_config(definition, feed->relation, engine->config.once);
-    config.warner = (struct warner){log_warning, engine};
+    config.warner = engine_warner(engine);
     TRY(feed->source = definition->source_types[index]->open(
             &config, buffer_slice(&feed->record->position), error));
     feed->saved_revision = feed->source->type->revision(feed->source);
@@ -113,12 +95,21 @@ static bool open_relations(struct engine *engine, struct start *start, struct er
     engine->feeds = ARENA_NEW(&engine->arena, struct feed, count);
     engine->checkpointer.retentions = ARENA_NEW(&engine->arena, struct log_retention, count);
     start->relations = ARENA_NEW(&engine->arena, struct graph_relation, count);
-    if (!engine->tables || !engine->feeds || !engine->checkpointer.retentions || !start->relations)
+    engine->sinks = ARENA_NEW(&engine->arena, struct sink, count);
+    engine->outboxes = ARENA_NEW(&engine->arena, struct outbox, engine->record.outbox_count);
+    engine->marks = ARENA_NEW(&engine->arena, bool, count);
+    if (!engine->tables || !engine->feeds || !engine->checkpointer.retentions ||
+        !start->relations || !engine->sinks || !engine->outboxes || !engine->marks)
         return FAIL_MEMORY(error);
+    engine->outbox_count = engine->record.outbox_count;
     for (size_t i = 0; i < count; i++) {
         struct relation_record *record = &engine->record.relations[i];
         TRY(!relation_is_stored(plan->relations[i]) || open_table(engine, i, error));
-        TRY(plan->relations[i]->kind != RELATION_SOURCE || open_feed(engine, i, error));
+        TRY(!engine->config.definition->source_types[i] || open_feed(engine, i, error));
+        struct sink_output *sink = &engine->sinks[engine->sink_count].output;
+        TRY(plan->relations[i]->kind != RELATION_SINK ||
+            sink_open(engine, plan->relations[i], !start->edit.kept[i], start->edit.had_state[i],
+                      error));
         start->relations[i] = (struct graph_relation){
             .first_space = record->spaces.first,
             .table = engine->tables[i],
@@ -126,6 +117,8 @@ static bool open_relations(struct engine *engine, struct start *start, struct er
             .is_new = !start->edit.kept[i],
             .event_time = engine->config.definition->options[i].event_time,
             .watermark_us = &record->watermark_us,
+            .mirror = &record->mirror,
+            .sink = sink,
             .code = engine->config.handlers[i],
             .state_ttl_ms = engine->config.definition->options[i].state_ttl_ms,
         };
@@ -141,6 +134,12 @@ static bool drop_state(struct engine *engine, const struct relation_record *drop
     bool stays = relation_named(engine->config.definition->plan, dropped->name);
     engine_log(engine, false, "",
                stays ? "\"%s\" starts again from the beginning" : "removing \"%s\"", dropped->name);
+    if (relation_record_is_captured(dropped) && !engine->config.definition->database_count)
+        engine_log(engine, true,
+                   "remove it with pg_drop_replication_slot, and the publication of the same name",
+                   "the slot whose name starts with pawl_%016" PRIx64
+                   " is no longer used, and keeps WAL",
+                   engine->record.pipeline_id);
     return store_drop(engine->store, dropped->spaces, error) &&
            rejects_remove(engine, dropped, error);
 }
@@ -188,6 +187,8 @@ static bool recover(struct engine *engine, struct start *start, struct error *er
     const struct definition *definition = engine->config.definition;
     TRY(recover_store(engine, &start->stored, error) &&
         edit_apply(&start->edit, definition, &start->stored, &engine->record, error));
+    TRY(directory_owner(engine->directory, &engine->record, &engine->owner, error) &&
+        clock_random(&engine->run_id, error));
     TRY((engine->pool = pool_create(engine->settings->workers, error)) &&
         (engine->publisher =
              publisher_start(engine->settings->publish_interval_ms, engine->config.bell, error)));
@@ -197,7 +198,8 @@ static bool recover(struct engine *engine, struct start *start, struct error *er
     TRY(commit_new_state(engine, &start->stored, error));
     if (engine->record.id)
         engine_log(engine, false, "", "resuming from checkpoint %" PRIu64, engine->record.id);
-    return look_prepare(engine, error) && directory_note_failure(engine->directory, NULL, error);
+    return outboxes_start(engine, error) && captures_start(engine, error) &&
+           look_prepare(engine, error) && directory_note_failure(engine->directory, NULL, error);
 }
 
 static bool is_disk_fault(const struct error *error)
@@ -213,6 +215,7 @@ static struct engine *try_open(const struct engine_config *config, struct error 
     if (!engine)
         return FAIL_MEMORY_NULL(error);
     lobby_init(&engine->lobby);
+    monitor_init(&engine->logging);
     engine->config = *config;
     engine->settings = &config->definition->settings;
     engine->directory = config->definition->directory;
@@ -256,7 +259,10 @@ void engine_close(struct engine *engine)
         return;
     thread_join(&engine->checkpointer.thread);
     expiry_abandon(engine);
+    for (size_t i = 0; i < engine->capture_count; i++)
+        capture_stop(&engine->captures[i]);
     publisher_stop(engine->publisher);
+    outboxes_close(engine);
     for (size_t i = 0; i < engine->feed_count; i++) {
         engine->feeds[i].source->type->close(engine->feeds[i].source);
         buffer_free(&engine->feeds[i].captured);
@@ -269,6 +275,7 @@ void engine_close(struct engine *engine)
     buffer_free(&engine->checkpointer.record);
     record_free(&engine->record);
     lobby_destroy(&engine->lobby);
+    monitor_destroy(&engine->logging);
     arena_free(&engine->arena);
     file_close(&engine->lock);
     free(engine);
@@ -282,12 +289,26 @@ struct source *engine_source(struct engine *engine, const struct relation *relat
     return feed->source;
 }
 
+static bool check_database(struct relation_list sources, struct error *error)
+{
+    struct captured_table *tables = calloc(sources.count + 1, sizeof *tables);
+    for (size_t t = 0; tables && t < sources.count; t++)
+        tables[t].relation = sources.relations[t];
+    struct postgres_source_config config = {tables, .table_count = sources.count};
+    bool ok = tables ? postgres_source_preflight(&config, error) : FAIL_MEMORY(error);
+    free(tables);
+    /* A pipeline can be valid while its server is out of reach. */
+    return ok || error->kind == ERROR_IO;
+}
+
 bool engine_check(const struct definition *definition, struct error *error)
 {
     struct buffer bytes = {0};
     struct start start = {0};
     bool ok = directory_read_record(definition->directory, &bytes, &start.stored, error) &&
               edit_judge(&start.edit, definition, &start.stored, error);
+    for (size_t i = 0; ok && i < definition->database_count; i++)
+        ok = check_database(definition->databases[i], error);
     edit_free(&start.edit);
     record_free(&start.stored);
     buffer_free(&bytes);

@@ -231,7 +231,7 @@ static enum step_outcome merge_pending(struct engine *engine, void *context, str
     const struct merge_request *requests = BUFFER_ITEMS(&producer->pending, struct merge_request);
     bool ok = true;
     for (size_t i = 0; ok && i < BUFFER_COUNT(&producer->pending, struct merge_request); i++) {
-        ok = merge_submit(graph_merge_stage(engine->graph, producer->table), &requests[i], error);
+        ok = merge_submit(graph_table_stage(engine->graph, producer->table), &requests[i], error);
         engine->record.undone_keys += requests[i].kind == REQUEST_RESTORE;
     }
     struct error refused = {0};

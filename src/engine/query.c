@@ -91,6 +91,14 @@ static bool check_held_errors(struct query *query, struct error *error)
     return true;
 }
 
+static bool check_whole(const struct query *query, struct error *error)
+{
+    if (!query->seen.current.is_inside_transaction)
+        return true;
+    error_set(error, ERROR_DATA, "the tables hold only a part of a large source transaction");
+    return FAIL_HINT(error, "let the pipeline run until it has read the rest");
+}
+
 static uint64_t rows_wanted(const struct query_plan *plan)
 {
     return plan->limit > UINT64_MAX - plan->offset ? UINT64_MAX : plan->offset + plan->limit;
@@ -117,8 +125,8 @@ static bool start(struct query *query, struct observer *observer, const char *sq
     struct look look = {LOOK_AT_ROWS, BUFFER_ITEMS(&query->ranges, struct key_range),
                         BUFFER_COUNT(&query->ranges, struct key_range)};
     return buffer_check(&query->ranges, error) &&
-           observer->look(observer, look, &query->seen, error) && check_held_errors(query, error) &&
-           path_temporary(&query->scratch, error) &&
+           observer->look(observer, look, &query->seen, error) && check_whole(query, error) &&
+           check_held_errors(query, error) && path_temporary(&query->scratch, error) &&
            (query->cursor = cursor_open(query->plan->plan, &query->context, error)) &&
            (!query->plan->order_count || !query->plan->limit || sort_all(query, error));
 }

@@ -17,6 +17,47 @@ void record_free(struct record *record)
     *record = (struct record){0};
 }
 
+const struct outbox_record *record_outbox(const struct record *record, uint64_t id)
+{
+    for (size_t i = 0; id && i < record->outbox_count; i++) {
+        if (record->outboxes[i].id == id)
+            return &record->outboxes[i];
+    }
+    return NULL;
+}
+
+static void encode_mark(struct batch_mark mark, struct buffer *out)
+{
+    buffer_put_varint(out, mark.id.number);
+    buffer_put_u64(out, mark.id.run);
+    buffer_put_varint(out, mark.end);
+}
+
+static void decode_mark(struct reader *reader, struct batch_mark *mark)
+{
+    mark->id.number = reader_varint(reader);
+    mark->id.run = reader_u64(reader);
+    mark->end = reader_varint(reader);
+}
+
+static void encode_outbox(const struct outbox_record *outbox, struct buffer *out)
+{
+    buffer_put_u64(out, outbox->id);
+    buffer_put_varint(out, outbox->log_end);
+    encode_mark(outbox->staged, out);
+    encode_mark(outbox->delivered, out);
+    buffer_put_varint(out, outbox->overwrites_ledger);
+}
+
+static void decode_outbox(struct reader *reader, struct outbox_record *outbox)
+{
+    outbox->id = reader_u64(reader);
+    outbox->log_end = reader_varint(reader);
+    decode_mark(reader, &outbox->staged);
+    decode_mark(reader, &outbox->delivered);
+    outbox->overwrites_ledger = reader_varint(reader);
+}
+
 static void put_text(struct buffer *out, const char *text)
 {
     buffer_put_sized(out, slice_of(text ? text : ""));
@@ -33,7 +74,15 @@ static void encode_relation(const struct relation_record *relation, struct buffe
     buffer_put_varint(out, relation->records);
     buffer_put_varint(out, relation->rejected);
     buffer_put_signed(out, relation->watermark_us);
+    buffer_put_varint(out, relation->mirror.generation);
+    buffer_put_varint(out, relation->mirror.is_loading);
+    buffer_put_varint(out, relation->mirror.needs_sweep);
+    buffer_put_varint(out, relation->mirror.sweep_ends_load);
+    buffer_put_varint(out, relation->mirror.is_emptied_first);
+    buffer_put_varint(out, relation->outbox);
+    buffer_put_varint(out, relation->load_batch);
     progress_save(&relation->progress, out);
+    buffer_put_varint(out, relation->shown_end);
     buffer_put_varint(out, relation->held.space);
     buffer_put_signed(out, relation->held.count);
     buffer_put_signed(out, relation->held.with_key);
@@ -57,7 +106,15 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
     relation->records = reader_varint(reader);
     relation->rejected = reader_varint(reader);
     relation->watermark_us = reader_signed(reader);
+    relation->mirror.generation = reader_varint(reader);
+    relation->mirror.is_loading = reader_varint(reader);
+    relation->mirror.needs_sweep = reader_varint(reader);
+    relation->mirror.sweep_ends_load = reader_varint(reader);
+    relation->mirror.is_emptied_first = reader_varint(reader);
+    relation->outbox = reader_varint(reader);
+    relation->load_batch = reader_varint(reader);
     TRY(progress_load(reader, &relation->progress, error));
+    relation->shown_end = reader_varint(reader);
     relation->held.space = (uint32_t)reader_varint(reader);
     relation->held.count = reader_signed(reader);
     relation->held.with_key = reader_signed(reader);
@@ -76,12 +133,15 @@ bool record_encode(const struct record *record, struct buffer *out, struct error
     buffer_clear(out);
     envelope_begin(&record_format, out);
     buffer_put_varint(out, record->id);
+    buffer_put_u64(out, record->pipeline_id);
+    buffer_put_varint(out, record->is_inside_transaction);
     buffer_put_signed(out, record->time_us);
     buffer_put_varint(out, record->run);
     buffer_put_varint(out, record->spaces_used);
     buffer_put_varint(out, record->undone_keys);
     buffer_put_varint(out, record->memory_bytes);
     put_text(out, record->file);
+    put_text(out, record->path);
     buffer_put_sized(out, record->sql);
     buffer_put_varint(out, record->variables.count);
     for (size_t i = 0; i < record->variables.count; i++) {
@@ -94,6 +154,9 @@ bool record_encode(const struct record *record, struct buffer *out, struct error
     buffer_put_varint(out, record->relation_count);
     for (size_t i = 0; i < record->relation_count; i++)
         encode_relation(&record->relations[i], out);
+    buffer_put_varint(out, record->outbox_count);
+    for (size_t i = 0; i < record->outbox_count; i++)
+        encode_outbox(&record->outboxes[i], out);
     return envelope_seal(out, error);
 }
 
@@ -101,6 +164,7 @@ static bool decode_pipeline(struct reader *reader, struct record *record, struct
 {
     struct arena *arena = &record->arena;
     record->file = reader_string(reader, arena);
+    record->path = reader_string(reader, arena);
     record->sql = slice_of(reader_string(reader, arena));
     record->variables.count = reader_count(reader);
     if (!(record->variables.options = ARENA_NEW(arena, struct option, record->variables.count)))
@@ -126,6 +190,8 @@ bool record_decode(struct slice bytes, const char *path, struct record *record, 
     struct reader reader;
     TRY(envelope_open(&record_format, path, &file, &reader, error));
     record->id = reader_varint(&reader);
+    record->pipeline_id = reader_u64(&reader);
+    record->is_inside_transaction = reader_varint(&reader);
     record->time_us = reader_signed(&reader);
     record->run = reader_varint(&reader);
     record->spaces_used = (uint32_t)reader_varint(&reader);
@@ -138,13 +204,18 @@ bool record_decode(struct slice bytes, const char *path, struct record *record, 
     record->relation_count = count;
     for (size_t i = 0; i < count; i++)
         TRY(decode_relation(&reader, &record->arena, &record->relations[i], error));
+    count = reader_count(&reader);
+    if (!(record->outboxes = ARENA_NEW(&record->arena, struct outbox_record, count)))
+        return FAIL_MEMORY(error);
+    for (; record->outbox_count < count; record->outbox_count++)
+        decode_outbox(&reader, &record->outboxes[record->outbox_count]);
     return (reader_finished(&reader) && reader_finished(&file)) ||
            FAIL_DAMAGED(error, path, "it cannot be decoded");
 }
 
 struct pipeline_plan *record_plan(const struct record *record, struct error *error)
 {
-    struct pipeline_text text = {record->file, record->sql, &record->variables};
+    struct pipeline_text text = {record->file, record->sql, .variables = &record->variables};
     struct pipeline_plan *plan = plan_pipeline(&text, error);
     bool matches = plan && plan->relation_count == record->relation_count;
     for (size_t i = 0; matches && i < plan->relation_count; i++)

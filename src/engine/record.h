@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/file.h"
+#include "connector/sink.h"
 #include "operator/held.h"
+#include "operator/mirror.h"
 #include "sql/plan.h"
 #include "table/progress.h"
 
@@ -17,17 +19,36 @@ struct producer_record {
     uint64_t generation; /* of the newest handle; not saved */
 };
 
+/* A batch, and the place in its outbox where it ends. */
+struct batch_mark {
+    struct batch_id id;
+    uint64_t end;
+};
+
+struct outbox_record {
+    uint64_t id;      /* random */
+    uint64_t log_end; /* past the last batch, if a checkpoint fell inside a source transaction */
+    struct batch_mark staged;
+    struct batch_mark delivered; /* the target's ledger may be further on */
+    bool overwrites_ledger;      /* the user has agreed that the next delivery may ignore it */
+};
+
 struct relation_record {
     const char *name;
     uint64_t identity;         /* random, and new after a rebuild; cursors and tokens carry it */
     struct space_range spaces; /* the first one's number also names its changelog */
 
-    const char *connector; /* empty, unless it is a source */
+    const char *connector; /* empty, unless it is a source or a sink */
     struct buffer position;
     uint64_t records, rejected;
     int64_t watermark_us;
+    struct mirror_progress mirror;
+
+    uint64_t outbox;     /* a sink's, or 0 */
+    uint64_t load_batch; /* the one with the last rows of the latest load that fed the sink */
 
     struct table_progress progress; /* has no partitions unless it is stored */
+    uint64_t shown_end; /* of its changelog; UINT64_MAX except inside a source transaction */
     struct held_errors held;
     struct producer_record producer;
 };
@@ -36,6 +57,8 @@ struct relation_record {
 struct record {
     struct arena arena;
     uint64_t id;
+    uint64_t pipeline_id;       /* random; in the names of what it makes on other systems */
+    bool is_inside_transaction; /* of a source, so the tables must not be shown */
     int64_t time_us;
     uint64_t run; /* the last of the store's runs that it covers */
     uint32_t spaces_used;
@@ -44,13 +67,24 @@ struct record {
 
     /* The pipeline, kept as text so that any later Pawl can plan it in its own way. */
     const char *file;
+    const char *path; /* of that file in full; empty if there is none */
     struct slice sql;
     struct option_list variables;
     struct name_list removed; /* by the last edit that removed anything */
 
     struct relation_record *relations; /* as in the plan */
     size_t relation_count;
+    struct outbox_record *outboxes;
+    size_t outbox_count;
 };
+
+/* NULL if there is none. */
+const struct outbox_record *record_outbox(const struct record *record, uint64_t id);
+
+static inline bool relation_record_is_captured(const struct relation_record *relation)
+{
+    return !relation->outbox && relation->connector && strcmp(relation->connector, "postgres") == 0;
+}
 
 void record_free(struct record *record);
 

@@ -7,12 +7,16 @@
 #define TIDY_MAX_PAUSE_MS 10000
 #define MEASURE_INTERVAL_MS 50
 #define STEP_PATIENCE_MS 100
+#define OUTSIDE_POLL_MS 200
+/* How long a run that was told to stop goes on delivering. */
+#define PARTING_DELIVERY_MS 2000
 
 struct loop {
     struct engine *engine;
     struct pollfd *watched; /* the bell, then each feed */
-    size_t next_feed;
-    int64_t tidied_ms, measured_ms, healthy_ms;
+    size_t next_input;
+    int64_t tidied_ms, measured_ms;
+    int64_t told_to_stop_ms; /* or 0 */
     size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
 
     /* Once input has ended, for whatever reason, all that is left is the last checkpoint. */
@@ -28,23 +32,11 @@ static void begin_ending(struct loop *loop)
     loop->is_ending = true;
 }
 
-static const struct error *persist_error(const struct engine *engine)
+static void halt(struct loop *loop, const struct error *cause)
 {
-    if (engine->publishing_problem.error.kind != ERROR_NONE)
-        return &engine->publishing_problem.error;
-    return engine->checkpointer.problem.error.kind != ERROR_NONE
-               ? &engine->checkpointer.problem.error
-               : NULL;
-}
-
-static const struct error *any_problem(const struct engine *engine)
-{
-    const struct error *problem = persist_error(engine);
-    for (size_t i = 0; !problem && i < engine->feed_count; i++) {
-        if (engine->feeds[i].problem.error.kind != ERROR_NONE)
-            problem = &engine->feeds[i].problem.error;
-    }
-    return problem;
+    if (loop->halt.kind == ERROR_NONE)
+        loop->halt = *cause;
+    begin_ending(loop);
 }
 
 /* Fails when it is time to give up on the disk. */
@@ -59,7 +51,7 @@ static bool watch_persistence(struct loop *loop, struct error *error)
         engine->publishing_problem.error.kind = ERROR_NONE;
     }
 
-    const struct error *failure = persist_error(engine);
+    const struct error *failure = engine_persist_error(engine);
     bool had_last_try =
         *engine->config.stopping && engine->checkpointer.failures > loop->failures_at_ending;
     if (failure && (engine->settings->stops_on_persist_error || failure->kind != ERROR_IO ||
@@ -77,14 +69,32 @@ static bool watch_persistence(struct loop *loop, struct error *error)
 
 static bool watch_patience(struct loop *loop, struct error *error)
 {
-    const struct error *problem = any_problem(loop->engine);
+    struct engine *engine = loop->engine;
+    const struct error *problem = engine_any_problem(engine);
     if (!problem)
-        loop->healthy_ms = clock_steady_ms();
-    if (!problem || !loop->engine->config.once ||
-        clock_steady_ms() - loop->healthy_ms < ONCE_PATIENCE_MS)
+        engine->progressed_ms = clock_steady_ms();
+    if (!problem || !engine->config.once ||
+        clock_steady_ms() - engine->progressed_ms < ONCE_PATIENCE_MS)
         return true;
     *error = *problem;
     return FAIL_AT(error, "stalled for a minute");
+}
+
+static bool watch_outside(struct loop *loop, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    captures_poll(engine);
+    outboxes_poll(engine);
+    TRY(loop->is_ending || reloads_poll(engine, error));
+    for (size_t i = 0; i < engine->capture_count; i++) {
+        if (capture_cannot_begin(&engine->captures[i]))
+            halt(loop, &engine->captures[i].health.troubles[TROUBLE_STREAM]);
+    }
+    const struct error *blocking = engine_outside_problem(engine, true);
+    if (blocking && engine->config.once && !outboxes_have_room(engine) &&
+        !engine->reloads.is_pending)
+        halt(loop, blocking);
+    return true;
 }
 
 /* Whether so much waits for a checkpoint that input must wait too. */
@@ -104,6 +114,9 @@ static int64_t checkpoint_due_ms(const struct engine *engine)
     const struct checkpointer *checkpointer = &engine->checkpointer;
     if (checkpointer->stage != CHECKPOINT_NONE)
         return checkpointer->thread.started ? INT64_MAX : checkpointer->retry_at_ms;
+    /* Such a checkpoint could deliver nothing, so only a lack of room calls for one. */
+    if (engine->record.is_inside_transaction && !checkpointer->is_requested)
+        return INT64_MAX;
     if (checkpointer->is_requested)
         return 0;
     return engine->has_changes ? checkpointer->started_ms + engine->settings->checkpoint_interval_ms
@@ -176,16 +189,14 @@ static bool has_room(const struct engine *engine)
     if (publisher.waiting_bytes >= engine->budget.unpublished / 2)
         publisher_hurry(engine->publisher);
     return !publisher.is_failing && publisher.waiting_bytes < engine->budget.unpublished &&
-           !is_at_limit(engine, store_usage(engine->store));
+           !is_at_limit(engine, store_usage(engine->store)) && outboxes_have_room(engine);
 }
 
 static bool take_turn(struct loop *loop, struct feed *feed, struct error *error)
 {
     enum step_outcome outcome = step_run(loop->engine, feed, error);
-    if (outcome == STEP_HALTED) {
-        loop->halt = *error;
-        begin_ending(loop);
-    }
+    if (outcome == STEP_HALTED)
+        halt(loop, error);
     const struct error *problem =
         feed->supply == SOURCE_IDLE ? feed->source->type->wait(feed->source).problem : NULL;
     if (problem && feed->problem.error.kind == ERROR_NONE)
@@ -195,7 +206,7 @@ static bool take_turn(struct loop *loop, struct feed *feed, struct error *error)
     else
         feed->problem.error.kind = ERROR_NONE;
     if (feed->supply == SOURCE_READY)
-        loop->healthy_ms = clock_steady_ms();
+        loop->engine->progressed_ms = clock_steady_ms();
     return outcome != STEP_BROKEN;
 }
 
@@ -205,13 +216,20 @@ static bool is_exhausted(const struct engine *engine)
         if (engine->feeds[i].supply != SOURCE_EXHAUSTED)
             return false;
     }
-    return true;
+    for (size_t i = 0; i < engine->capture_count; i++) {
+        if (!engine->captures[i].health.is_exhausted && !capture_is_blocked(&engine->captures[i]))
+            return false;
+    }
+    return !engine->reloads.is_pending;
 }
 
 static bool rest(struct loop *loop, bool wants_input, struct error *error)
 {
     struct engine *engine = loop->engine;
     int64_t deadline_ms = MIN(checkpoint_due_ms(engine), tidy_due_ms(loop));
+    if (engine->capture_count || engine->outbox_count)
+        deadline_ms = MIN(deadline_ms, clock_steady_ms() + OUTSIDE_POLL_MS);
+    wants_input &= !engine->record.is_inside_transaction;
     if (wants_input) {
         int64_t timers_due_ms = step_timers_due_ms(engine);
         deadline_ms = MIN(MIN(deadline_ms, engine->expiry_due_ms), timers_due_ms);
@@ -231,28 +249,66 @@ static bool rest(struct loop *loop, bool wants_input, struct error *error)
 static bool do_chores(struct loop *loop, struct error *error)
 {
     struct engine *engine = loop->engine;
-    if (*engine->config.stopping)
+    if (*engine->config.stopping && !engine_is_ending_transaction(engine)) {
+        loop->told_to_stop_ms = loop->told_to_stop_ms ? loop->told_to_stop_ms : clock_steady_ms();
         begin_ending(loop);
+    }
     return lobby_serve(engine, !loop->is_ending && !engine->expiry && has_room(engine), error) &&
-           watch_persistence(loop, error) && watch_patience(loop, error) &&
-           checkpoint_if_due(loop, error) && relieve_memory(loop, error);
+           watch_persistence(loop, error) && watch_outside(loop, error) &&
+           watch_patience(loop, error) && checkpoint_if_due(loop, error) &&
+           relieve_memory(loop, error);
 }
 
-/* Takes one step, if there is work. The feeds take turns. */
+/* Feeds and databases take turns. */
+static bool take_input(struct loop *loop, bool *has_worked, struct error *error)
+{
+    struct engine *engine = loop->engine;
+    size_t count = engine->feed_count + engine->capture_count;
+    *has_worked = false;
+    for (size_t turn = 0; turn < count && !*has_worked; turn++) {
+        size_t next = loop->next_input++ % count;
+        if (next >= engine->feed_count) {
+            TRY(capture_step(engine, &engine->captures[next - engine->feed_count], has_worked,
+                             error));
+            continue;
+        }
+        struct feed *feed = &engine->feeds[next];
+        TRY(feed->supply == SOURCE_EXHAUSTED || take_turn(loop, feed, error));
+        *has_worked = feed->supply == SOURCE_READY || loop->is_ending;
+    }
+    return true;
+}
+
+/* Nothing else moves meanwhile, so that the tables are whole again when it ends. */
+static bool go_on_with_transaction(struct loop *loop, struct capture *capture, bool *may_rest,
+                                   struct error *error)
+{
+    struct engine *engine = loop->engine;
+    bool has_worked;
+    TRY(capture_step(engine, capture, &has_worked, error));
+    *may_rest = !has_worked;
+    if (!has_worked && engine->config.once && capture_is_blocked(capture) &&
+        !engine->reloads.is_pending)
+        begin_ending(loop);
+    return true;
+}
+
+/* Takes one step, if there is work. */
 static bool do_work(struct loop *loop, bool *may_rest, struct error *error)
 {
     struct engine *engine = loop->engine;
+    struct capture *unfinished = capture_inside_transaction(engine);
     *may_rest = false;
+    if (unfinished)
+        return go_on_with_transaction(loop, unfinished, may_rest, error);
     if (!engine->expiry && clock_steady_ms() >= engine->expiry_due_ms)
         TRY(expiry_check(engine, error));
     if (engine->expiry)
         return expiry_step(engine, error);
-    for (size_t turn = 0; turn < engine->feed_count; turn++) {
-        struct feed *feed = &engine->feeds[loop->next_feed++ % engine->feed_count];
-        TRY(feed->supply == SOURCE_EXHAUSTED || take_turn(loop, feed, error));
-        if (feed->supply == SOURCE_READY || loop->is_ending)
-            return true;
-    }
+    bool has_worked;
+    TRY(take_input(loop, &has_worked, error));
+    if (has_worked)
+        return true;
     if (engine->config.once && is_exhausted(engine))
         engine->input_ended_us = step_now_us(engine);
     bool has_fired;
@@ -289,13 +345,31 @@ bool engine_step(struct engine *engine, bool *has_worked, struct error *error)
     }
 }
 
+/* Only `--once` waits for a target that has a problem, and only for one that may pass. */
+static bool awaits_delivery(const struct loop *loop)
+{
+    const struct engine *engine = loop->engine;
+    bool insists = engine->config.once && !loop->told_to_stop_ms && loop->halt.kind == ERROR_NONE;
+    if (loop->told_to_stop_ms && clock_steady_ms() - loop->told_to_stop_ms > PARTING_DELIVERY_MS)
+        return false;
+    for (size_t i = 0; i < engine->outbox_count; i++) {
+        const struct outbox *outbox = &engine->outboxes[i];
+        enum error_kind problem = outbox->problem.error.kind;
+        bool is_behind = outbox->record->delivered.end < outbox->record->staged.end ||
+                         (insists && outbox->verdict == COURIER_UNSURE);
+        if (is_behind && (problem == ERROR_NONE || (insists && problem == ERROR_IO)))
+            return true;
+    }
+    return false;
+}
+
 static bool run_loop(struct loop *loop, struct error *error)
 {
     struct engine *engine = loop->engine;
     for (;;) {
         TRY(do_chores(loop, error));
         if (loop->is_ending && !engine->has_changes &&
-            engine->checkpointer.stage == CHECKPOINT_NONE)
+            engine->checkpointer.stage == CHECKPOINT_NONE && !awaits_delivery(loop))
             break;
         bool can_work =
             !loop->is_ending && (!engine->config.is_stepped || engine->expiry) && has_room(engine);
@@ -303,6 +377,9 @@ static bool run_loop(struct loop *loop, struct error *error)
         TRY(!can_work || do_work(loop, &may_rest, error));
         TRY(!may_rest || rest(loop, can_work, error));
     }
+    const struct error *blocking = engine_outside_problem(engine, true);
+    if (blocking && !loop->told_to_stop_ms)
+        halt(loop, blocking);
     *error = loop->halt;
     return loop->halt.kind == ERROR_NONE;
 }
@@ -328,9 +405,11 @@ bool engine_run(struct engine *engine, struct error *error)
         .keys_limit = engine->budget.keys,
     };
     engine->loop = &loop;
+    engine->progressed_ms = clock_steady_ms();
     bool ok = loop.watched ? run_loop(&loop, error) : FAIL_MEMORY(error);
     engine->loop = NULL;
     lobby_close(&engine->lobby);
+    captures_name_slots(engine);
     struct error unreported;
     if (ok)
         warn_of_held_errors(engine);

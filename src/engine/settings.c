@@ -279,7 +279,7 @@ bool relation_options_of(const struct relation *relation, struct relation_option
         .event_time = {.column = NO_COLUMN, .idle_after_ms = -1},
         .state_ttl_ms = -1,
     };
-    for (size_t i = 0; i < relation->options.count; i++) {
+    for (size_t i = 0; relation->kind != RELATION_SINK && i < relation->options.count; i++) {
         struct option option = relation->options.options[i];
         TRY(relation->kind == RELATION_SOURCE
                 ? set_source_option(relation, &options->event_time, option, error)

@@ -3,11 +3,13 @@
 #include "engine/status.h"
 
 #include "base/clock.h"
+#include "connector/postgres/postgres_source.h"
 #include "connector/source.h"
 #include "value/text.h"
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define NAMED_SPLITS_MAX 3
@@ -120,12 +122,71 @@ static bool add_source(json_t **sources, const struct relation_record *current,
               source_list_splits(current->connector, buffer_slice(&committed->position), &arena,
                                  &saved, error);
     if (ok)
-        *sources = appended(*sources, json_pack("{ss sI sI so sn}", "name", current->name,
+        *sources = appended(*sources, json_pack("{ss sI sI so sn sn}", "name", current->name,
                                                 "records", (json_int_t)current->records, "rejected",
                                                 (json_int_t)current->rejected, "splits",
-                                                describe_splits(read, saved), "load"));
+                                                describe_splits(read, saved), "load", "slot"));
     arena_free(&arena);
     return ok;
+}
+
+/* A load is complete when a checkpoint has all its rows, and the targets have them too. */
+static bool add_captured(json_t **sources, const struct relation_record *current,
+                         const struct relation_record *committed, bool is_delivered,
+                         struct error *error)
+{
+    struct capture_status read;
+    struct capture_status saved;
+    TRY(postgres_position_describe(buffer_slice(&current->position), &read, error) &&
+        postgres_position_describe(buffer_slice(&committed->position), &saved, error));
+    bool is_complete = read.is_loaded && saved.is_loaded && !current->mirror.is_loading &&
+                       !committed->mirror.is_loading && is_delivered;
+    json_t *load = json_pack("{sI sI sb}", "rows", (json_int_t)read.rows, "estimated_rows",
+                             (json_int_t)read.estimated_rows, "complete", is_complete);
+    json_t *slot = *read.slot ? json_pack("{ss sI}", "name", read.slot, "wal_bytes",
+                                          (json_int_t)read.wal_bytes)
+                              : json_null();
+    json_t *splits = *read.slot
+                         ? json_pack("[{ss sI sI}]", "id", read.slot, "read", (json_int_t)read.lsn,
+                                     "committed", (json_int_t)saved.lsn)
+                         : json_array();
+    *sources = appended(*sources, json_pack("{ss sI sI so so so}", "name", current->name, "records",
+                                            (json_int_t)current->records, "rejected",
+                                            (json_int_t)current->rejected, "splits", splits, "load",
+                                            load, "slot", slot));
+    return true;
+}
+
+/* Marks what feeds a sink that has not got all rows of a load yet. */
+static json_t *describe_sinks(const struct pipeline_plan *plan, const struct observation *seen,
+                              bool *is_undelivered)
+{
+    json_t *sinks = json_array();
+    for (size_t i = 0; i < plan->relation_count; i++) {
+        const struct relation_record *sink = &seen->current.relations[i];
+        const struct outbox_record *outbox = record_outbox(&seen->current, sink->outbox);
+        const struct outbox_record *committed = record_outbox(&seen->committed, sink->outbox);
+        if (!outbox || !committed)
+            continue;
+        uint64_t delivered = outbox->delivered.id.number;
+        if (delivered < sink->load_batch)
+            plan_mark_upstream(plan, plan->relations[i], is_undelivered);
+        uint64_t staged = MAX(committed->staged.id.number, delivered) - delivered;
+        sinks = appended(sinks,
+                         json_pack("{ss sI sI}", "name", sink->name, "staged_batches",
+                                   (json_int_t)staged, "delivered_batches", (json_int_t)delivered));
+    }
+    return sinks;
+}
+
+static const char *state_of(const struct health *health, const json_t *sources)
+{
+    for (size_t i = 0; strcmp(health->state, "running") == 0 && i < json_array_size(sources); i++) {
+        const json_t *load = json_object_get(json_array_get(sources, i), "load");
+        if (json_is_false(json_object_get(load, "complete")))
+            return "loading";
+    }
+    return health->state;
 }
 
 static json_int_t offset_in(const struct table_progress *progress,
@@ -174,7 +235,8 @@ static json_t *describe_table(const struct observation *seen, const struct relat
                      "partitions", partitions);
 }
 
-static json_t *describe_all(const struct observation *seen, json_t *sources, json_t *tables)
+static json_t *describe_all(const struct observation *seen, json_t *sources, json_t *tables,
+                            json_t *sinks)
 {
     const struct health *health = &seen->health;
     int64_t age_ms = MAX(clock_wall_us() - seen->committed.time_us, 0) / 1000;
@@ -184,11 +246,11 @@ static json_t *describe_all(const struct observation *seen, json_t *sources, jso
     json_t *keys = json_pack("{sI sI sI}", "loaded", (json_int_t)health->keys.loaded_keys, "dirty",
                              (json_int_t)health->keys.unpersisted_keys, "unloaded",
                              (json_int_t)health->keys.unloaded_keys);
-    return json_pack("{ss so s{sI} so s{si si si} so so s[] so}", "state", health->state,
+    return json_pack("{ss so s{sI} so s{si si si} so so so so}", "state", state_of(health, sources),
                      "checkpoint", checkpoint, "recovery", "undone_keys",
                      (json_int_t)seen->current.undone_keys, "keys", keys, "calls", "in_flight", 0,
                      "retained", 0, "replayed", 0, "sources", sources, "tables", tables, "sinks",
-                     "problems", describe_problems(seen, sources));
+                     sinks, "problems", describe_problems(seen, sources));
 }
 
 static int append_text(const char *text, size_t size, void *json)
@@ -203,17 +265,25 @@ bool status_describe(struct observer *observer, struct buffer *json, struct erro
     json_t *sources = json_array();
     json_t *tables = json_array();
     bool ok = observer->look(observer, (struct look){.kind = LOOK_AT_PROGRESS}, &seen, error);
+    bool *is_undelivered = calloc(observer->plan->relation_count, sizeof(bool));
+    ok = ok && (is_undelivered || FAIL_MEMORY(error));
+    json_t *sinks = ok ? describe_sinks(observer->plan, &seen, is_undelivered) : NULL;
     for (size_t i = 0; ok && i < seen.current.relation_count; i++) {
         const struct relation *relation = observer->plan->relations[i];
         const struct relation_record *current = &seen.current.relations[i];
         const struct relation_record *committed = &seen.committed.relations[i];
-        ok = relation->kind != RELATION_SOURCE || add_source(&sources, current, committed, error);
+        if (relation->is_captured)
+            ok = add_captured(&sources, current, committed, !is_undelivered[i], error);
+        else if (relation->kind == RELATION_SOURCE)
+            ok = add_source(&sources, current, committed, error);
         /* pawl_rejects is listed once it has had a row. */
         if (relation->kind == RELATION_REJECTS ? current->progress.log_end > 0
                                                : relation_is_stored(relation))
             tables = appended(tables, describe_table(&seen, relation));
     }
-    json_t *status = ok ? describe_all(&seen, json_incref(sources), json_incref(tables)) : NULL;
+    json_t *status =
+        ok ? describe_all(&seen, json_incref(sources), json_incref(tables), json_incref(sinks))
+           : NULL;
     ok = ok &&
          ((status && json_dump_callback(status, append_text, json, JSON_REAL_PRECISION(12)) == 0) ||
           FAIL_MEMORY(error)) &&
@@ -221,6 +291,8 @@ bool status_describe(struct observer *observer, struct buffer *json, struct erro
     json_decref(status);
     json_decref(sources);
     json_decref(tables);
+    json_decref(sinks);
+    free(is_undelivered);
     observation_free(&seen);
     return ok;
 }

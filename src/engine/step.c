@@ -125,7 +125,7 @@ static bool settle(struct engine *engine, struct error *refused, struct error *e
     TRY(graph_settle(engine->graph, engine->store, engine->pool, step_now_us(engine), error));
     for (size_t lane = 0; lane < engine->settings->workers; lane++)
         TRY(take_refusals(engine, graph_lane(engine->graph, lane), refused, error));
-    return table_flush(engine->tables[0], error);
+    return table_flush(engine->tables[0], error) && outboxes_collect(engine, error);
 }
 
 bool step_finish(struct engine *engine, struct error *error)
@@ -252,6 +252,7 @@ enum step_outcome step_run(struct engine *engine, struct feed *feed, struct erro
 
 void step_save_positions(struct engine *engine)
 {
+    captures_save(engine);
     for (struct feed *feed = engine->feeds; feed < engine->feeds + engine->feed_count; feed++) {
         uint64_t revision = feed->source->type->revision(feed->source);
         if (revision == feed->saved_revision && !feed->record->position.failed)

@@ -128,8 +128,10 @@ static bool find_table(struct tail *tail, const struct record *record, const cha
     const struct relation_record *table = &record->relations[tail->relation->index];
     tail->identity = table->identity;
     tail->folder = directory_table_folder(tail->observer->directory, table);
-    tail->follower.place = (struct changelog_place){
-        .folder = tail->folder.text, .layout = &tail->layout, .limit = table->progress.log_end};
+    tail->follower.place =
+        (struct changelog_place){.folder = tail->folder.text,
+                                 .layout = &tail->layout,
+                                 .limit = MIN(table->progress.log_end, table->shown_end)};
 
     size_t width = tail->relation->schema.count;
     tail->row = ARENA_NEW(&tail->arena, struct value, width);

@@ -1,6 +1,7 @@
 #include "engine/verify.h"
 
 #include "base/failpoint.h"
+#include "connector/postgres/postgres_source.h"
 #include "connector/source.h"
 #include "operator/graph.h"
 #include "store/envelope.h"
@@ -183,8 +184,11 @@ static bool check_relation(struct audit *audit, const struct relation *relation,
     const struct relation_record *record = audit->record;
     if (relation->kind == RELATION_SOURCE) {
         struct split_list splits;
-        TRY(source_list_splits(record->connector, buffer_slice(&record->position), &audit->arena,
-                               &splits, audit->error));
+        struct capture_status status;
+        struct slice position = buffer_slice(&record->position);
+        TRY(relation->is_captured ? postgres_position_describe(position, &status, audit->error)
+                                  : source_list_splits(record->connector, position, &audit->arena,
+                                                       &splits, audit->error));
         buffer_printf(report, "source %s: position after %" PRIu64 " records\n",
                       excerpt_of(slice_of(record->name)).text, record->records);
     }
@@ -206,6 +210,37 @@ static bool check_relation(struct audit *audit, const struct relation *relation,
     return true;
 }
 
+static bool read_outbox(const char *folder, const struct outbox_record *outbox, struct error *error)
+{
+    struct log_reader log;
+    bool ok = log_reader_open(&log, folder, outbox->delivered.end, outbox->log_end, error);
+    while (ok && !log.at_end && log.position < outbox->log_end)
+        ok = log_reader_next(&log, error);
+    log_reader_close(&log);
+    return ok;
+}
+
+/* A running pipeline removes what it has delivered meanwhile, which looks like damage. */
+static bool check_outbox(const char *directory, const struct outbox_record *outbox,
+                         struct buffer *report, struct error *error)
+{
+    struct path folder = directory_outbox_folder(directory, outbox->id);
+    buffer_printf(report, "outbox: %" PRIu64 " batches staged\n",
+                  outbox->staged.id.number - outbox->delivered.id.number);
+    if (read_outbox(folder.text, outbox, error))
+        return true;
+    struct buffer bytes = {0};
+    struct record latest;
+    struct error unreadable;
+    const struct outbox_record *now = directory_read_record(directory, &bytes, &latest, &unreadable)
+                                          ? record_outbox(&latest, outbox->id)
+                                          : NULL;
+    bool is_superseded = now && now->delivered.end > outbox->delivered.end;
+    record_free(&latest);
+    buffer_free(&bytes);
+    return is_superseded;
+}
+
 bool verify_state(struct observer *observer, struct buffer *report, struct error *error)
 {
     struct observation seen;
@@ -222,6 +257,8 @@ bool verify_state(struct observer *observer, struct buffer *report, struct error
         arena_free(&audit.arena);
         arena_free(&audit.scratch);
     }
+    for (size_t i = 0; ok && i < seen.committed.outbox_count; i++)
+        ok = check_outbox(observer->directory, &seen.committed.outboxes[i], report, error);
     if (ok)
         buffer_printf(report, "ok: checkpoint %" PRIu64 " is intact\n", seen.committed.id);
     observation_free(&seen);

@@ -112,6 +112,15 @@ void cells_write_line(const struct cell *cells, size_t count, struct buffer *lin
     buffer_put_byte(lines, '\n');
 }
 
+size_t row_shape_find(const struct row_shape *shape, const char *name)
+{
+    for (size_t c = 0; c < shape->column_count; c++) {
+        if (strcmp(shape->columns[c].name, name) == 0)
+            return c;
+    }
+    return SIZE_MAX;
+}
+
 void row_shape_write(const struct row_shape *shape, struct buffer *out)
 {
     buffer_put_sized(out, slice_of(shape->table));

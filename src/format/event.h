@@ -117,6 +117,9 @@ struct row_shape {
     size_t key_count; /* 0 if it has no key */
 };
 
+/* The column with this name, or SIZE_MAX. */
+size_t row_shape_find(const struct row_shape *shape, const char *name);
+
 void row_shape_write(const struct row_shape *shape, struct buffer *out);
 /* The shape's memory is the arena's. */
 MUST_CHECK bool row_shape_read(struct slice bytes, struct arena *arena, struct row_shape *shape,

@@ -12,7 +12,7 @@ struct graph {
     struct lane *lanes;
     size_t lane_count;
     struct outlet *entrances, *outputs; /* by relation */
-    struct stage **table_stages;        /* by relation; only for stored tables */
+    struct stage **table_stages;        /* by relation; for stored tables and mirrors */
     struct stage **timekeepers;         /* by relation; a source's watermark, or a handler */
     struct buffer stages;               /* each after those that feed it */
     struct buffer transforms;
@@ -128,7 +128,7 @@ static struct outlet *new_outlet(struct builder *builder)
 static struct stage_config table_stage(const struct builder *builder, struct outlet *output)
 {
     return (struct stage_config){
-        .layout = builder->given->table->layout,
+        .layout = builder->given->table ? builder->given->table->layout : NULL,
         .space = builder->given->first_space + ROWS_SPACE,
         .lane_count = builder->graph->lane_count,
         .table = builder->given->table,
@@ -230,11 +230,9 @@ static bool list_upstream(struct builder *builder, struct handler_config *handle
     handler->handlers = ARENA_NEW(&graph->arena, struct stage *, count);
     if (!feeds_it || !handler->watermarks || !handler->handlers)
         return FAIL_MEMORY(builder->error);
-    feeds_it[count - 1] = true;
+    plan_mark_upstream(graph->pipeline, builder->relation, feeds_it);
     for (size_t i = count; i-- > 0;) {
         const struct relation *relation = graph->pipeline->relations[i];
-        if (feeds_it[i] && relation->plan)
-            plan_mark_scanned(relation->plan, feeds_it);
         if (!feeds_it[i] || !graph->timekeepers[i])
             continue;
         if (relation->kind == RELATION_HANDLER)
@@ -277,6 +275,32 @@ static bool add_watermark(struct builder *builder, struct outlet *rows)
     return add_stage(builder, rows, *stage);
 }
 
+static bool build_sink(struct builder *builder)
+{
+    struct graph *graph = builder->graph;
+    const struct plan *inserts = builder->relation->plan;
+    struct outlet *outlets = ARENA_NEW(&graph->arena, struct outlet, inserts->input_count + 1);
+    if (!outlets)
+        return FAIL_MEMORY(builder->error);
+    struct outlet *checked = &outlets[inserts->input_count];
+    for (size_t i = 0; i < inserts->input_count; i++)
+        TRY(build(builder, inserts->inputs[i], &outlets[i]) &&
+            add_transform(builder, NULL, !inserts->inputs[i]->changing, &outlets[i], checked));
+    return add_stage(builder, checked,
+                     sink_stage_create(builder->relation, builder->given->sink, graph->lane_count,
+                                       &graph->arena, builder->error));
+}
+
+static bool build_mirror(struct builder *builder)
+{
+    size_t index = builder->relation->index;
+    struct stage_config config = table_stage(builder, &builder->graph->outputs[index]);
+    struct stage **mirror = &builder->graph->table_stages[index];
+    *mirror = mirror_create(builder->relation, builder->given->mirror, &config, builder->error);
+    return keep_stage(builder, *mirror) && (builder->given->event_time.column == NO_COLUMN ||
+                                            add_watermark(builder, config.output));
+}
+
 static bool build_source(struct builder *builder)
 {
     struct outlet *entrance = &builder->graph->entrances[builder->relation->index];
@@ -307,7 +331,11 @@ struct graph *graph_create(const struct pipeline_plan *pipeline,
     for (size_t i = 0; ok && i < pipeline->relation_count; i++) {
         struct builder builder = {graph, pipeline->relations[i], &relations[i],
                                   relations[i].first_space + HELD_SPACE + 1, error};
-        if (builder.relation->kind == RELATION_SOURCE)
+        if (builder.relation->is_captured)
+            ok = !builder.relation->is_mirrored || build_mirror(&builder);
+        else if (builder.relation->kind == RELATION_SINK)
+            ok = builder.relation->sink.copied || build_sink(&builder);
+        else if (builder.relation->kind == RELATION_SOURCE)
             ok = build_source(&builder);
         else if (builder.relation->kind == RELATION_MATERIALIZED_VIEW)
             ok = build_view(&builder);
@@ -359,7 +387,7 @@ const struct outlet *graph_entrance(const struct graph *graph, const struct rela
     return &graph->entrances[source->index];
 }
 
-struct stage *graph_merge_stage(const struct graph *graph, const struct relation *table)
+struct stage *graph_table_stage(const struct graph *graph, const struct relation *table)
 {
     return graph->table_stages[table->index];
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "operator/handler.h"
+#include "operator/mirror.h"
+#include "operator/sink_stage.h"
 #include "operator/watermark.h"
 
 /* A relation owns a range of spaces: its rows, its held errors, and then its operators' state in
@@ -19,6 +21,8 @@ struct graph_relation {
 
     struct event_time event_time; /* of a source */
     int64_t *watermark_us;
+    struct mirror_progress *mirror;
+    struct sink_output *sink; /* of a sink that is no plain copy */
     struct handler_code code; /* of a handler */
     int64_t state_ttl_ms;
 };
@@ -36,8 +40,8 @@ struct lane *graph_lane(struct graph *graph, size_t lane);
 /* Where a source's rows go in. */
 const struct outlet *graph_entrance(const struct graph *graph, const struct relation *source);
 
-/* Of a stored table with a key. */
-struct stage *graph_merge_stage(const struct graph *graph, const struct relation *table);
+/* The merge stage of a stored table with a key, or the mirror of a source that has one. */
+struct stage *graph_table_stage(const struct graph *graph, const struct relation *table);
 
 /* The memory that a lane has filled in this step. */
 size_t graph_lane_bytes(const struct graph *graph, size_t lane);

@@ -157,7 +157,8 @@ static bool run_on_shard(void *context, size_t worker, size_t number, struct err
         return true;
 
     struct chunk chunk = {.shard = store_shard(loop->store, number)};
-    TRY(stage->type->reads_no_state || load_keys(stage, lane, chunk.shard, error));
+    TRY(stage->type->reads_no_state ? !stage->type->groups_by_key || link_equal_keys(lane, error)
+                                    : load_keys(stage, lane, chunk.shard, error));
     size_t count = BUFFER_COUNT(&lane->items, struct item *);
     for (size_t done = 0; done < count; done += chunk.count) {
         chunk.items = BUFFER_ITEMS(&lane->items, struct item *) + done;

@@ -58,6 +58,7 @@ struct stage_type {
 
     bool passes_order_on; /* if it needs order, it emits each change, and not just the net one */
     bool reads_no_state;  /* then a chunk is just items, in order of arrival, without keys */
+    bool groups_by_key;   /* even so, the items of each key are linked */
 };
 
 struct stage_config {

@@ -116,6 +116,22 @@ MUST_CHECK bool bind_stored_table(struct planner *planner, const PgQuery__Create
 MUST_CHECK bool bind_handler(struct planner *planner, struct relation *table, int location);
 MUST_CHECK bool bind_insert(struct planner *planner, const PgQuery__InsertStmt *node, int location);
 
+/* In place of bind_table, for a PostgreSQL source that has its options. */
+MUST_CHECK bool bind_captured(struct planner *planner, const PgQuery__CreateStmt *node,
+                              struct relation *source);
+/* Call this before a relation is read. A PostgreSQL source may only now get its columns. */
+MUST_CHECK bool bind_use(struct planner *planner, const struct relation *relation, int location);
+
+/* Makes the sink a plain copy if the INSERT allows that, and returns whether it did. */
+bool bind_copy(const struct planner *planner, const PgQuery__InsertStmt *node,
+               struct relation *sink);
+MUST_CHECK bool bind_sink_columns(struct planner *planner, const struct plan *query,
+                                  struct relation *sink, int location);
+/* Finds the key of a sink whose plan is finished. */
+MUST_CHECK bool settle_sink(struct planner *planner, struct relation *sink);
+
+MUST_CHECK const char *redact_pipeline(struct planner *planner);
+
 /* The variables in options that may be secret are not recorded. */
 MUST_CHECK bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t count,
                              bool may_be_secret, struct option_list *list);

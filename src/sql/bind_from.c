@@ -54,7 +54,8 @@ static bool check_scans(struct planner *planner, const struct plan *plan, int lo
         planner_refuse(planner, location, "pawl_rejects in a view");
         return FAIL_HINT(planner->error, "read it with `pawl query`");
     }
-    if (relation && relation->kind == RELATION_SOURCE && !relation->key && planner->is_query) {
+    if (relation && relation->kind == RELATION_SOURCE && !relation->key && !relation->is_mirrored &&
+        planner->is_query) {
         planner_fail(planner, location,
                      "\"%s\" cannot be queried: it is a source, and its rows are not stored",
                      relation->name);
@@ -86,6 +87,7 @@ static bool bind_relation(struct from *from, const PgQuery__RangeVar *node)
     const struct relation *relation = planner_find_relation(planner, name);
     if (!relation)
         return fail_unknown_relation(planner, name, node->location);
+    TRY(bind_use(planner, relation, node->location));
     from->plan = relation->definition ? build_copy(planner, relation->definition, node->location)
                                       : build_scan(planner, relation);
     TRY(from->plan && check_scans(planner, from->plan, node->location));

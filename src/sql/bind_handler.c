@@ -24,6 +24,7 @@ static bool bind_input(struct planner *planner, struct relation *table, const st
                   option->place, excerpt_of(slice_of(option->value)).text);
         return FAIL_HINT(planner->error, "name a table or view that is created above this one");
     }
+    TRY(bind_use(planner, input, location));
     table->plan = input->definition ? build_copy(planner, input->definition, location)
                                     : build_scan(planner, input);
     return table->plan != NULL;

@@ -1,4 +1,4 @@
-/* INSERT INTO a stored table. */
+/* INSERT INTO a stored table or a sink. */
 #include "sql/bind.h"
 
 struct insertion {
@@ -15,13 +15,14 @@ static struct relation *find_target(struct planner *planner, const PgQuery__Rang
     if (!name)
         return NULL;
     const struct relation *found = planner_find_relation(planner, name);
-    if (found && found->kind == RELATION_TABLE)
+    if (found && (found->kind == RELATION_TABLE || found->kind == RELATION_SINK))
         return planner->pipeline->relations[found->index];
     planner_fail(planner, node->location,
-                 found ? "INSERT into \"%s\" is not supported, because it is no stored table"
-                       : "relation \"%s\" does not exist",
+                 found
+                     ? "INSERT into \"%s\" is not supported, because it is no stored table or sink"
+                     : "relation \"%s\" does not exist",
                  name);
-    return planner_hint(planner, "first CREATE TABLE, without a connector");
+    return planner_hint(planner, "first CREATE TABLE, with a connector for a sink");
 }
 
 static bool list_columns(struct insertion *insertion, const PgQuery__InsertStmt *node, size_t given)
@@ -120,9 +121,14 @@ bool bind_insert(struct planner *planner, const PgQuery__InsertStmt *node, int l
     struct insertion insertion = {.planner = planner, .location = location};
     TRY(planner_refuse_any(planner, location, clauses, COUNT_OF(clauses)) &&
         (insertion.table = find_target(planner, node->relation)));
-    struct schema schema = insertion.table->schema;
+    struct relation *table = insertion.table;
+    if (table->kind == RELATION_SINK && bind_copy(planner, node, table))
+        return true;
     struct plan *query = bind_select(planner, node->select_stmt, location, NULL);
-    TRY(query && (insertion.sources = PLANNER_NEW(planner, size_t, schema.count)) &&
+    TRY(query && (!table->takes_columns || table->plan ||
+                  bind_sink_columns(planner, query, table, location)));
+    struct schema schema = table->schema;
+    TRY((insertion.sources = PLANNER_NEW(planner, size_t, schema.count)) &&
         (insertion.listed = PLANNER_NEW(planner, bool, schema.count)) &&
         list_columns(&insertion, node, query->schema.count));
 

@@ -301,6 +301,7 @@ static void put_heading(const struct printer *printer, const struct relation *re
         [RELATION_SOURCE] = "source ", [RELATION_MATERIALIZED_VIEW] = "materialized view ",
         [RELATION_VIEW] = "view ",     [RELATION_REJECTS] = "table ",
         [RELATION_TABLE] = "table ",   [RELATION_HANDLER] = "table ",
+        [RELATION_SINK] = "sink ",
     };
     put(printer, kinds[relation->kind]);
     sql_quote_name(relation->name, printer->out);
@@ -375,6 +376,15 @@ static void put_stored_table(const struct printer *printer, const struct relatio
 
 static void put_contents(const struct printer *printer, const struct relation *relation)
 {
+    const struct option *table = option_find(relation->options, "table");
+    if (table) {
+        start_line(printer, 1, "table ");
+        put(printer, table->value);
+    }
+    if (relation->sink.copied) {
+        start_line(printer, 1, "copy of ");
+        sql_quote_name(relation->sink.copied->name, printer->out);
+    }
     if (relation->kind == RELATION_TABLE)
         put_stored_table(printer, relation);
     else if (relation->plan)
@@ -394,7 +404,7 @@ void describe_meaning(const struct relation *relation, struct buffer *out)
     struct printer printer = {out, true};
     put_heading(&printer, relation);
     /* A source without a key stores only its position. Its columns count where they are read. */
-    if (relation->kind == RELATION_SOURCE && !relation->key)
+    if (relation->kind == RELATION_SOURCE && !relation->key && !relation->is_captured)
         return;
     put_columns(&printer, relation);
     put_formulas(&printer, relation, NULL, 1);
@@ -423,7 +433,7 @@ void plan_explain(const struct pipeline_plan *pipeline, struct buffer *out)
         put(&printer, i > 1 ? "\n" : "");
         put_heading(&printer, relation);
         put_columns(&printer, relation);
-        if (relation->kind == RELATION_SOURCE)
+        if (relation->kind == RELATION_SOURCE && !relation->is_captured)
             put_source(&printer, relation);
         put_contents(&printer, relation);
         put(&printer, "\n");

@@ -1,6 +1,8 @@
 /* The last passes over a plan: what is read, what can change, and which columns are a key. */
 #include "sql/build.h"
 
+#include <stdlib.h>
+
 static bool prune(struct planner *planner, struct plan *plan, bool *read);
 
 /* An output that nothing reads becomes NULL, so that the others keep their places. */
@@ -118,7 +120,7 @@ static bool inherit_key(struct planner *planner, struct plan *plan, const size_t
 static bool relation_changes(const struct relation *relation)
 {
     return relation->kind != RELATION_HANDLER &&
-           (relation->key || (relation->plan && relation->plan->changing));
+           (relation->key || relation->is_captured || (relation->plan && relation->plan->changing));
 }
 
 static bool derive(struct planner *planner, struct plan *plan)
@@ -150,6 +152,33 @@ void plan_mark_scanned(const struct plan *plan, bool *marked)
         marked[plan->relation->index] = true;
     for (size_t i = 0; i < plan->input_count; i++)
         plan_mark_scanned(plan->inputs[i], marked);
+}
+
+void plan_mark_upstream(const struct pipeline_plan *pipeline, const struct relation *relation,
+                        bool *marked)
+{
+    marked[relation->index] = true;
+    if (relation->sink.copied)
+        marked[relation->sink.copied->index] = true;
+    for (size_t i = relation->index + 1; relation->plan && i-- > 0;) {
+        if (marked[i] && pipeline->relations[i]->plan)
+            plan_mark_scanned(pipeline->relations[i]->plan, marked);
+    }
+}
+
+bool plan_feeds(const struct pipeline_plan *pipeline, const struct relation *source,
+                const struct relation *reader, bool *is_fed, struct error *error)
+{
+    *is_fed = reader->sink.copied == source;
+    if (!reader->plan)
+        return true;
+    bool *marked = calloc(pipeline->relation_count, sizeof *marked);
+    if (!marked)
+        return FAIL_MEMORY(error);
+    plan_mark_upstream(pipeline, reader, marked);
+    *is_fed = marked[source->index];
+    free(marked);
+    return true;
 }
 
 bool plan_finish(struct planner *planner, struct plan *plan)

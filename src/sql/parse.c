@@ -137,7 +137,7 @@ static bool check_tokens(struct parse_job *job, struct slice scan_result)
     const uint64_t token_tag = 2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     struct nesting nesting = {0};
     struct reader reader = reader_of(scan_result);
-    size_t count = 0;
+    struct sql_text *text = job->text;
     while (reader_left(&reader)) {
         if (reader_varint(&reader) != token_tag) {
             reader_varint(&reader); /* the version */
@@ -145,9 +145,13 @@ static bool check_tokens(struct parse_job *job, struct slice scan_result)
         }
         const PgQuery__ScanToken *token =
             unpack(&pg_query__scan_token__descriptor, reader_sized(&reader), job->arena);
-        if (!token)
+        text->tokens =
+            arena_extend(job->arena, text->tokens, text->token_count, sizeof *text->tokens);
+        if (!token || !text->tokens)
             return FAIL_MEMORY(job->error);
-        if (++count > SQL_MAX_TOKENS)
+        text->tokens[text->token_count] =
+            (struct sql_token){token->token, (size_t)token->start, (size_t)token->end};
+        if (++text->token_count > SQL_MAX_TOKENS)
             return refuse(job, token->start, "the SQL is too long: it has over 250,000 tokens",
                           "shorten its lists, or split it into several pipelines");
         if (!nesting_add_token(&nesting, token->token))

@@ -15,11 +15,18 @@ struct sql_position {
     size_t offset, line, column;
 };
 
+struct sql_token {
+    PgQuery__Token kind;
+    size_t start, end;
+};
+
 /* A location is a byte offset into `sql`. */
 struct sql_text {
     const char *name;
     struct slice sql;
     struct sql_position last; /* where counting lines goes on from */
+    struct sql_token *tokens; /* once it is parsed, with the tree's memory */
+    size_t token_count;
 };
 
 /* Leaves out a byte-order mark. */

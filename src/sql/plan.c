@@ -13,6 +13,7 @@
 struct statement {
     struct planner *planner;
     struct pipeline_plan *pipeline;
+    const PgQuery__ParseResult *tree; /* of all statements */
     int location;
 };
 
@@ -109,6 +110,43 @@ static bool refuse_storage_clauses(struct planner *planner, const PgQuery__Creat
     return true;
 }
 
+static size_t count_inserts(const PgQuery__ParseResult *tree, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tree->n_stmts; i++) {
+        const PgQuery__Node *node = tree->stmts[i]->stmt;
+        count += node->node_case == PG_QUERY__NODE__NODE_INSERT_STMT &&
+                 strcmp(node->insert_stmt->relation->relname, name) == 0;
+    }
+    return count;
+}
+
+/* A table with a connector is a sink if anything inserts into it, and else a source. */
+static bool plan_connector(const struct statement *statement, const PgQuery__CreateStmt *node,
+                           struct relation *table)
+{
+    struct planner *planner = statement->planner;
+    table->sink.insert_count = count_inserts(statement->tree, table->name);
+    table->kind = table->sink.insert_count ? RELATION_SINK : RELATION_SOURCE;
+    table->takes_columns = !node->n_table_elts;
+    table->stored.version_column = NO_COLUMN;
+    if (table->kind == RELATION_SOURCE && !planner->given->is_test &&
+        strcmp(option_find(table->options, "connector")->value, "postgres") == 0)
+        return bind_captured(planner, node, table);
+    TRY(bind_table(planner, node, table));
+    if (table->kind == RELATION_SINK)
+        return !table->generated ||
+               PLANNER_REFUSE(planner, statement->location, "a generated column in a sink");
+    TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
+    const struct option *event_time = option_find(table->options, "event_time");
+    for (size_t c = 0; c < table->schema.count; c++) {
+        const struct column *column = &table->schema.columns[c];
+        table->needed[c] = table->key || column->not_null ||
+                           (event_time && strcasecmp(event_time->value, column->name) == 0);
+    }
+    return true;
+}
+
 static bool plan_table(const struct statement *statement, const PgQuery__CreateStmt *node)
 {
     struct planner *planner = statement->planner;
@@ -121,27 +159,18 @@ static bool plan_table(const struct statement *statement, const PgQuery__CreateS
         {node->access_method[0], "USING in CREATE TABLE", NULL},
     };
     TRY(planner_refuse_any(planner, statement->location, clauses, COUNT_OF(clauses)));
-    struct relation *table = start_relation(statement, RELATION_SOURCE, node->relation);
-    TRY(table && bind_table(planner, node, table));
-    if (!names_option(node, "connector") && names_option(node, "handler")) {
+    struct relation *table = start_relation(statement, RELATION_TABLE, node->relation);
+    bool has_connector = names_option(node, "connector");
+    TRY(table && (has_connector || bind_table(planner, node, table)) &&
+        bind_options(planner, node->options, node->n_options, has_connector, &table->options));
+    if (has_connector) {
+        TRY(refuse_storage_clauses(planner, node) && plan_connector(statement, node, table));
+    } else if (names_option(node, "handler")) {
         table->kind = RELATION_HANDLER;
-        return bind_options(planner, node->options, node->n_options, false, &table->options) &&
-               refuse_storage_clauses(planner, node) &&
-               bind_handler(planner, table, statement->location) && add_relation(statement, table);
-    }
-    if (!names_option(node, "connector")) {
-        table->kind = RELATION_TABLE;
-        return bind_options(planner, node->options, node->n_options, false, &table->options) &&
-               bind_stored_table(planner, node, table) && add_relation(statement, table);
-    }
-    TRY(bind_options(planner, node->options, node->n_options, true, &table->options) &&
-        refuse_storage_clauses(planner, node));
-    TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
-    const struct option *event_time = option_find(table->options, "event_time");
-    for (size_t c = 0; c < table->schema.count; c++) {
-        const struct column *column = &table->schema.columns[c];
-        table->needed[c] = table->key || column->not_null ||
-                           (event_time && strcasecmp(event_time->value, column->name) == 0);
+        TRY(refuse_storage_clauses(planner, node) &&
+            bind_handler(planner, table, statement->location));
+    } else {
+        TRY(bind_stored_table(planner, node, table));
     }
     return add_relation(statement, table);
 }
@@ -230,14 +259,20 @@ static bool plan_statement(const struct statement *statement, const PgQuery__Nod
 static bool plan_statements(struct planner *planner, struct pipeline_plan *pipeline,
                             const PgQuery__ParseResult *tree)
 {
-    struct statement statement = {planner, pipeline, 0};
+    struct statement statement = {planner, pipeline, tree, 0};
     TRY(add_rejects(&statement));
     for (size_t i = 0; i < tree->n_stmts; i++) {
         statement.location = sql_text_skip_blanks(&planner->text, tree->stmts[i]->stmt_location);
         TRY(plan_statement(&statement, tree->stmts[i]->stmt));
     }
+    /* A PostgreSQL source that nothing copies or reads is there to be queried. */
+    for (size_t i = 0; i < pipeline->relation_count; i++) {
+        const struct relation *relation = pipeline->relations[i];
+        TRY(!relation->is_captured || relation->is_copied || bind_use(planner, relation, 0));
+    }
     pipeline->variables = planner->read_variables;
-    return settle_pipeline(planner, pipeline);
+    return (pipeline->storable_sql = redact_pipeline(planner)) &&
+           settle_pipeline(planner, pipeline);
 }
 
 struct pipeline_plan *plan_pipeline(const struct pipeline_text *text, struct error *error)
@@ -247,14 +282,15 @@ struct pipeline_plan *plan_pipeline(const struct pipeline_text *text, struct err
         error_set(error, ERROR_MEMORY, "out of memory");
         return NULL;
     }
+    struct arena syntax = {0};
     struct planner planner = {
         .arena = &pipeline->arena,
         .text = sql_text_of(text->name, text->sql),
         .pipeline = pipeline,
-        .given_variables = text->variables,
+        .given = text,
+        .syntax = &syntax,
         .error = error,
     };
-    struct arena syntax = {0};
     const PgQuery__ParseResult *tree = sql_parse(&planner.text, &syntax, error);
     bool planned = tree && plan_statements(&planner, pipeline, tree);
     arena_free(&syntax);

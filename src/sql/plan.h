@@ -133,13 +133,21 @@ struct handler_plan {
     size_t key_count;
 };
 
+struct sink_plan {
+    size_t insert_count;
+    /* If not NULL, the sink is a plain copy of this source, and has neither columns nor a plan. */
+    const struct relation *copied;
+    bool is_changing;
+};
+
 enum relation_kind {
-    RELATION_SOURCE, /* stored too, if it has a key */
+    RELATION_SOURCE, /* stored too, if it has a key or a mirror */
     RELATION_MATERIALIZED_VIEW,
     RELATION_VIEW, /* planned anew wherever it is used, and never scanned */
     RELATION_REJECTS,
     RELATION_TABLE,   /* a stored table */
     RELATION_HANDLER, /* the rows that a handler emits */
+    RELATION_SINK,
 };
 
 struct relation {
@@ -150,7 +158,7 @@ struct relation {
     struct schema schema;
     struct option_list options; /* its WITH list; the planner judges only what `stored` shows */
 
-    /* A table's PRIMARY KEY or a materialized view's plan->key, else NULL. */
+    /* A table's PRIMARY KEY, or the plan's key of a materialized view or a changing sink. */
     size_t *key;
     size_t key_count;
 
@@ -162,17 +170,23 @@ struct relation {
     struct expression **generated;
     bool *is_generated; /* by column; NULL whenever `generated` is */
 
+    bool takes_columns; /* its column list is empty, so they are the server's or the query's */
+    bool is_captured;   /* it is a source that follows a PostgreSQL table */
+    bool is_copied;     /* such a source, and a sink is its plain copy */
+    bool is_mirrored;   /* such a source, whose rows are stored; if not, it has no columns */
+
     struct stored_table stored;
     struct handler_plan handler;
+    struct sink_plan sink;
 
-    /* Of a materialized view; a handler's input; or the union of a stored table's INSERTs, if it
-     * has any. */
+    /* Of a materialized view; a handler's input; or the union of a stored table's or a sink's
+     * INSERTs, if it has any. */
     struct plan *plan;
     const struct plan *definition; /* of a plain view: the planner copies it to each use */
 
     /* A canonical description of what its stored state means. Layout, comments, table aliases,
-     * options and unread source columns are not in it; the plans of plain views are. It is compared
-     * only between two pipelines that the same build planned. */
+     * options other than `table`, and unread source columns are not in it; the plans of plain views
+     * are. It is compared only between two pipelines that the same build planned. */
     const char *meaning;
 };
 
@@ -190,7 +204,15 @@ struct pipeline_plan {
     /* Each ${NAME} that a view or a generated column read, which is therefore part of a meaning.
      * Those in options and settings may be secrets, and are not here. */
     struct option_list variables;
+    const char *storable_sql; /* the text without what may be secret: URLs and comments */
 };
+
+/* Sets marked[r] for the relation, and for all that it is computed or copied from. */
+void plan_mark_upstream(const struct pipeline_plan *pipeline, const struct relation *relation,
+                        bool *marked);
+/* Whether the reader is computed or copied from the source. */
+MUST_CHECK bool plan_feeds(const struct pipeline_plan *pipeline, const struct relation *source,
+                           const struct relation *reader, bool *is_fed, struct error *error);
 
 struct sort_key {
     size_t column;
@@ -215,6 +237,12 @@ struct pipeline_text {
     /* NULL to read ${NAME} from the environment. To plan a stored pipeline again, its variables;
      * any other ${NAME} then stays as it is. */
     const struct option_list *variables;
+    /* Appends the columns and key of a PostgreSQL source's table, as CREATE TABLE lists them. The
+     * answer becomes the variable with that name. May be NULL. */
+    bool (*describe)(void *context, const struct relation *source, const char *variable,
+                     struct buffer *columns, struct error *error);
+    void *context;
+    bool is_test; /* then a PostgreSQL source is planned like any other */
 };
 
 /* Errors are ERROR_INVALID, and start with the place. */

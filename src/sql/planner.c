@@ -104,8 +104,8 @@ static const char *find_variable(const struct option_list *variables, const char
     return NULL;
 }
 
-static bool record_variable(struct planner *planner, const char *name, const char *value,
-                            int location)
+bool planner_record_variable(struct planner *planner, const char *name, const char *value,
+                             int location)
 {
     struct option_list *read = &planner->read_variables;
     if (text_valid_size(slice_of(value)) < strlen(value))
@@ -124,13 +124,13 @@ static bool put_variable(struct planner *planner, struct slice spelled, int loca
 {
     const char *name = planner_allocated(planner, arena_copy(planner->arena, spelled));
     TRY(name);
-    const struct option_list *given = planner->given_variables;
+    const struct option_list *given = planner->given->variables;
     const char *value = given ? find_variable(given, name) : getenv(name);
     if (value) {
         buffer_put_string(out, value);
         if (out->size > MAX_PLAN_BYTES)
             return PLANNER_FAIL(planner, location, "the string is too long");
-        return secret || record_variable(planner, name, value, location);
+        return secret || planner_record_variable(planner, name, value, location);
     }
     if (given) {
         buffer_printf(out, "${%s}", name);

@@ -17,7 +17,8 @@ struct planner {
     bool is_query;
     int64_t now; /* in a query: the timestamp that now() gives */
 
-    const struct option_list *given_variables; /* see struct pipeline_text */
+    const struct pipeline_text *given; /* NULL in a query */
+    struct arena *syntax;              /* for parse trees */
     struct option_list read_variables;
 
     size_t nodes; /* made so far, with a shared one counted at each use */
@@ -65,6 +66,9 @@ MUST_CHECK bool planner_spend(struct planner *planner, size_t nodes, int locatio
  * that may be `secret` are not recorded. */
 MUST_CHECK char *planner_expand(struct planner *planner, const char *string, int location,
                                 bool secret);
+
+MUST_CHECK bool planner_record_variable(struct planner *planner, const char *name,
+                                        const char *value, int location);
 
 /* Finds the nearest of some names to one that is unknown. Set `wanted`, and zero the rest. */
 struct suggestion {

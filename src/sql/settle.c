@@ -72,6 +72,8 @@ static bool settle_plan(const struct settling *settling, struct relation *relati
         relation->key = relation->plan->key;
         relation->key_count = relation->plan->key_count;
     }
+    if (relation->kind == RELATION_SINK)
+        return settle_sink(planner, relation);
     return relation->stored.engine != MERGE_AGGREGATION || check_retractions(planner, relation);
 }
 

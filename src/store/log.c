@@ -227,16 +227,20 @@ bool log_find_synced(const char *folder, uint64_t *synced, struct error *error)
 
 static bool announce(struct log_writer *writer, struct error *error)
 {
+    uint64_t limit = writer->announce_limit;
+    uint64_t position = MIN(writer->synced, limit);
+    if (position <= writer->announced)
+        return true;
     if (!file_is_open(&writer->notice)) {
         struct path path = path_of("%s/synced", writer->folder);
         TRY(file_open(&writer->notice, path.text, FILE_ENSURE, error));
     }
     struct buffer notice = {0};
     envelope_begin(&notice_format, &notice);
-    buffer_put_u64(&notice, writer->synced);
+    buffer_put_u64(&notice, position);
     bool ok = envelope_seal(&notice, error) &&
               file_write_at(&writer->notice, 0, buffer_slice(&notice), error);
-    writer->announced = ok ? writer->synced : writer->announced;
+    writer->announced = ok ? position : writer->announced;
     buffer_free(&notice);
     return ok;
 }
@@ -247,25 +251,33 @@ static bool reopen_segment(struct log_writer *writer, const char *path, struct e
     struct file_info info;
     TRY(file_open(&writer->file, path, FILE_WRITE, error) &&
         file_describe(&writer->file, &info, error));
+    if (info.size < size)
+        return FAIL_DAMAGED(error, path, "it is cut short");
     writer->segment_started_us = info.modified_ns / 1000;
     return (info.size == size || file_truncate(&writer->file, size, error)) &&
-           file_sync(&writer->file, error) && folder_sync(writer->folder, error) &&
-           announce(writer, error);
+           file_sync(&writer->file, error) && folder_sync(writer->folder, error);
 }
 
 bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
                      struct segment_limits limits, struct error *error)
 {
-    *writer =
-        (struct log_writer){.folder = strdup(folder), .limits = limits, .end = end, .synced = end};
+    *writer = (struct log_writer){.folder = strdup(folder),
+                                  .limits = limits,
+                                  .end = end,
+                                  .synced = end,
+                                  .announce_limit = UINT64_MAX};
     struct buffer starts = {0};
     bool ok = (writer->folder || FAIL_MEMORY(error)) && list_segments(folder, &starts, error);
-    if (ok && starts.size) {
-        writer->segment_start = load_u64(starts.data + starts.size - sizeof(uint64_t));
-        assert(writer->segment_start <= end);
+    for (size_t i = BUFFER_COUNT(&starts, uint64_t);
+         ok && !file_is_open(&writer->file) && i-- > 0;) {
+        writer->segment_start = BUFFER_ITEMS(&starts, uint64_t)[i];
         struct path path = segment_path(folder, writer->segment_start);
-        ok = reopen_segment(writer, path.text, error);
+        ok = writer->segment_start > end
+                 ? path_remove(path.text, error) && folder_sync(folder, error)
+                 : reopen_segment(writer, path.text, error);
     }
+    ok = ok && (!end || file_is_open(&writer->file) ||
+                FAIL_DAMAGED(error, folder, "its segments are missing"));
     buffer_free(&starts);
     return ok;
 }
@@ -324,7 +336,7 @@ bool log_sync(struct log_writer *writer, struct error *error)
     if (writer->synced < writer->end && !file_sync(&writer->file, error))
         return forget_unsynced(writer);
     writer->synced = writer->end;
-    return writer->announced == writer->synced || announce(writer, error);
+    return announce(writer, error);
 }
 
 bool log_trim(const char *folder, struct log_retention retention, struct error *error)

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 
+#include <stdatomic.h>
+
 /* A record to be written is a buffer that starts with this many unset bytes. */
 #define LOG_HEADER_BYTES ((size_t)32)
 
@@ -46,9 +48,11 @@ struct log_writer {
     uint64_t segment_start;
     int64_t segment_started_us;
     uint64_t end, synced, announced;
+    _Atomic uint64_t announce_limit; /* readers are told of nothing past this; for any thread */
 };
 
-/* Cuts off whatever follows `end`, and makes what is before it durable. */
+/* Cuts off whatever follows `end`, and makes what is before it durable. The next sync announces it.
+ */
 MUST_CHECK bool log_writer_open(struct log_writer *writer, const char *folder, uint64_t end,
                                 struct segment_limits limits, struct error *error);
 void log_writer_close(struct log_writer *writer);

@@ -66,7 +66,7 @@ static bool write_all(const struct queue *queue, struct error *error)
             queued->end = 0;
     }
     for (struct queued *queued = queue->first; queued; queued = queued->next) {
-        if (queued->end)
+        if (queued->end || !queued->record.size)
             continue;
         TRY(log_append(queued->writer, &queued->record, error));
         queued->end = queued->writer->end;

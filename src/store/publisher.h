@@ -13,7 +13,8 @@ MUST_CHECK struct publisher *publisher_start(int64_t interval_ms, const struct b
 /* Drops what is not yet written. */
 void publisher_stop(struct publisher *publisher);
 
-/* Takes over the record's memory. The writer is the publisher's to use until it stops. */
+/* Takes over the record's memory. The writer is the publisher's to use until it stops. An
+ * empty record only has the log synced and announced. */
 MUST_CHECK bool publisher_add(struct publisher *publisher, struct log_writer *writer,
                               struct buffer *record, struct error *error);
 /* Lets the records that were added go out, all in the same sync. */

@@ -13,8 +13,9 @@ enum stored_kind {
 
 bool relation_is_stored(const struct relation *relation)
 {
-    return relation->kind == RELATION_SOURCE ? relation->key != NULL
-                                             : relation->kind != RELATION_VIEW;
+    return relation->kind == RELATION_SOURCE
+               ? relation->key || relation->is_mirrored
+               : relation->kind != RELATION_VIEW && relation->kind != RELATION_SINK;
 }
 
 static bool allocate(struct layout *layout, struct arena *arena, struct error *error)
@@ -72,6 +73,14 @@ static bool layout_of_table(const struct relation *table, struct arena *arena,
     return allocate(layout, arena, error);
 }
 
+bool layout_of_rows(const struct relation *relation, struct arena *arena, struct layout *layout,
+                    struct error *error)
+{
+    *layout = (struct layout){.shape = relation->key ? TABLE_KEYED : TABLE_BAG,
+                              .schema = relation->schema};
+    return key_by_columns(layout, relation->key, relation->key_count, arena, error);
+}
+
 bool layout_of_relation(const struct relation *relation, struct arena *arena, struct layout *layout,
                         struct error *error)
 {
@@ -86,7 +95,7 @@ bool layout_of_relation(const struct relation *relation, struct arena *arena, st
         return allocate(layout, arena, error);
     }
     if (relation->kind == RELATION_SOURCE)
-        return key_by_columns(layout, relation->key, relation->key_count, arena, error);
+        return layout_of_rows(relation, arena, layout, error);
 
     /* A reject is known by its source, and its number among that source's. */
     layout->key_count = 2;

@@ -37,6 +37,9 @@ bool relation_is_stored(const struct relation *relation);
 /* The layout points into the arena and the plan. */
 MUST_CHECK bool layout_of_relation(const struct relation *relation, struct arena *arena,
                                    struct layout *layout, struct error *error);
+/* Of a source or a sink: by its key, or else as a bag. */
+MUST_CHECK bool layout_of_rows(const struct relation *relation, struct arena *arena,
+                               struct layout *layout, struct error *error);
 MUST_CHECK bool layout_of_plan(const struct plan *plan, struct arena *arena, struct layout *layout,
                                struct error *error);
 

@@ -12,8 +12,9 @@
 #define UNDO_SLICE_MIN_BYTES (16 * KIB)
 #define UNDO_SLICE_MAX_BYTES (4 * MIB)
 
-static bool open_log(struct table *table, const char *folder, struct error *error)
+static bool open_log(struct table *table, const struct table_config *config, struct error *error)
 {
+    const char *folder = config->folder;
     struct table_progress *progress = table->progress;
     struct changelog_place place = {folder, table->layout, progress->log_end, UINT64_MAX};
     TRY(changelog_catch_up(place, progress, error));
@@ -25,7 +26,11 @@ static bool open_log(struct table *table, const char *folder, struct error *erro
         .bytes = MAX(MIN(table->options.retention_bytes / 4, SEGMENT_MAX_BYTES), SEGMENT_MIN_BYTES),
         .age_ms = table->options.retention_ms < 0 ? INT64_MAX : table->options.retention_ms / 4,
     };
-    return log_writer_open(&table->log, folder, progress->log_end, limits, error);
+    uint64_t shown_end = config->shown_end;
+    TRY(log_writer_open(&table->log, folder, progress->log_end, limits, error) &&
+        (shown_end == UINT64_MAX || log_find_synced(folder, &shown_end, error)));
+    table->log.announce_limit = shown_end;
+    return log_sync(&table->log, error);
 }
 
 static bool publish_undo(struct table *table, struct error *error)
@@ -72,8 +77,7 @@ bool table_open(const struct table_config *config, size_t memory_bytes, struct t
     made->lane_count = config->lane_count;
 
     struct table_progress baseline = {0};
-    bool ok = progress_copy(made->progress, &baseline, error) &&
-              open_log(made, config->folder, error) &&
+    bool ok = progress_copy(made->progress, &baseline, error) && open_log(made, config, error) &&
               undo_to(made, &baseline, memory_bytes, undone_keys, error);
     progress_free(&baseline);
     return ok;
@@ -100,4 +104,11 @@ bool table_flush(struct table *table, struct error *error)
                 publisher_add(table->publisher, &table->log, record, error));
     }
     return true;
+}
+
+bool table_show_up_to(struct table *table, uint64_t end, struct error *error)
+{
+    bool owes_notice = table->log.announce_limit < MIN(end, table->progress->log_end);
+    table->log.announce_limit = end;
+    return !owes_notice || publisher_add(table->publisher, &table->log, &(struct buffer){0}, error);
 }

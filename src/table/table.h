@@ -19,6 +19,7 @@ struct table_config {
     struct table_progress *progress; /* starts at the baseline, and is moved along */
     struct publisher *publisher;
     size_t lane_count;
+    uint64_t shown_end; /* see table_show_up_to */
 };
 
 /* Lanes write side by side, so each has its own lines in the CPU's cache. */
@@ -64,3 +65,5 @@ static inline void table_log(struct table *table, size_t lane, const struct chan
 
 /* Hands the lanes' changes to the publisher, which holds them until it is told to release. */
 MUST_CHECK bool table_flush(struct table *table, struct error *error);
+/* Keeps the changelog past this position from its followers, or with UINT64_MAX nothing. */
+MUST_CHECK bool table_show_up_to(struct table *table, uint64_t end, struct error *error);

@@ -1,0 +1,83 @@
+#include "engine/drop.h"
+
+#include "connector/postgres/postgres_source.h"
+#include "engine/directory.h"
+
+static bool read_record(const char *directory, struct record *record, struct error *error)
+{
+    struct buffer bytes = {0};
+    bool ok = directory_read_record(directory, &bytes, record, error);
+    buffer_free(&bytes);
+    if (!ok || record->relation_count)
+        return ok;
+    error_set(error, ERROR_IO, "no pipeline has run with the state directory %s", directory);
+    return FAIL_HINT(error, "name its directory with --state");
+}
+
+bool drop_find_file(const char *directory, struct path *file, struct error *error)
+{
+    struct record record;
+    bool ok = read_record(directory, &record, error);
+    if (ok && *record.path) {
+        *file = path_of("%s", record.path);
+    } else if (ok) {
+        error_set(error, ERROR_INVALID, "the pipeline in %s has no file, and URLs are never stored",
+                  directory);
+        ok = FAIL_HINT(error, "give those that it ran with: pawl drop SOURCE_URL TARGET_URL");
+    }
+    record_free(&record);
+    return ok;
+}
+
+static bool drop_ledgers(const struct definition *definition, struct owner owner, bool for_real,
+                         struct buffer *report, struct error *error)
+{
+    const struct pipeline_plan *plan = definition->plan;
+    for (size_t i = 0; i < plan->relation_count; i++) {
+        const struct sink_type *type = definition->sink_types[i];
+        struct target_config config = {plan->relations[i], definition->folder, .owner = owner};
+        size_t first = 0;
+        while (type && first < i && !definition_shares_target(definition, first, i))
+            first++;
+        TRY(!type || first < i || type->drop(&config, for_real, report, error));
+    }
+    return true;
+}
+
+/* With the state goes the only trace of a slot's name, so none may be left behind unnoticed. */
+static bool check_sources_given(const struct definition *definition, const struct record *record,
+                                struct error *error)
+{
+    for (size_t i = 0; !definition->database_count && i < record->relation_count; i++) {
+        if (!relation_record_is_captured(&record->relations[i]))
+            continue;
+        error_set(error, ERROR_INVALID,
+                  "%s has no PostgreSQL source, but the state in %s has \"%s\"", definition->file,
+                  definition->directory, record->relations[i].name);
+        return FAIL_HINT(error, "name the pipeline that ran there");
+    }
+    return true;
+}
+
+bool drop_pipeline(const struct definition *definition, bool for_real, struct buffer *report,
+                   struct error *error)
+{
+    const char *directory = definition->directory;
+    struct record record;
+    struct file lock = {0};
+    struct owner owner = {0};
+    bool was_created;
+    bool ok = read_record(directory, &record, error) &&
+              check_sources_given(definition, &record, error) &&
+              directory_lock_for_writing(directory, &lock, &was_created, error) &&
+              directory_owner(directory, &record, &owner, error);
+    for (size_t i = 0; ok && i < definition->database_count; i++)
+        ok = postgres_source_drop(definition->databases[i].relations[0], owner, for_real, report,
+                                  error);
+    ok = ok && drop_ledgers(definition, owner, for_real, report, error) &&
+         (!for_real || directory_remove(directory, error));
+    buffer_printf(report, "the state directory %s\n", directory);
+    file_close(&lock);
+    record_free(&record);
+    return ok && buffer_check(report, error);
+}
