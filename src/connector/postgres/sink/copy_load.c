@@ -1,0 +1,154 @@
+#include "connector/postgres/sink/copy_load.h"
+
+#include "connector/postgres/sink/destination.h"
+#include "connector/postgres/sink/foreign_keys.h"
+#include "connector/postgres/sink/indexes.h"
+#include "connector/postgres/sink/staging.h"
+
+/* All false for a table that the pipeline has never loaded. */
+struct load_state {
+    bool is_loading;
+    bool is_staged;
+    bool is_bare; /* the sink created it, and has yet to add its indexes */
+};
+
+static bool read_state(const struct table_copy *copy, struct load_state *state, struct error *error)
+{
+    struct text_rows rows;
+    TRY(session_rows(copy->session,
+                     "SELECT stage = 'loading', staging IS NOT NULL, is_bare FROM pawl.copies"
+                     " WHERE pipeline = $1 AND target = $2",
+                     PARAMETERS(copy->session->pipeline, copy->name.full), &rows, error));
+    *state = (struct load_state){0};
+    if (rows.count)
+        *state = (struct load_state){*rows.at[0][0] == 't', *rows.at[0][1] == 't',
+                                     *rows.at[0][2] == 't'};
+    return true;
+}
+
+static bool write_state(const struct table_copy *copy, struct load_state state, struct error *error)
+{
+    struct session *session = copy->session;
+    return session_run(
+        session,
+        "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7)"
+        " ON CONFLICT (pipeline, target) DO UPDATE"
+        " SET (outbox, origin, stage, staging, is_bare) = ($3, $4, $5, nullif($6, ''), $7)",
+        PARAMETERS(session->pipeline, copy->name.full, session->outbox,
+                   copy->definition.parts[0].detail, state.is_loading ? "loading" : "loaded",
+                   state.is_staged ? staging_name(copy) : "", state.is_bare ? "t" : "f"),
+        error);
+}
+
+static bool refuse_rows(const struct table_copy *copy, struct error *error)
+{
+    error_set(error, ERROR_DAMAGED, "%s: the table %s already has rows",
+              copy->session->postgres.name, copy->name.full);
+    return FAIL_HINT(error, "run `pawl reload TABLE --force` to replace them with the source's");
+}
+
+/* TRUNCATE needs a privilege of its own, and no foreign key. */
+static bool empty_table(struct session *session, const struct destination *table,
+                        struct error *error)
+{
+    bool is_done;
+    TRY(session_attempt(session, session_format(session, "TRUNCATE %s", table->scope), &is_done,
+                        error));
+    return is_done ||
+           session_run(session, session_format(session, "DELETE FROM %s", table->scope), NULL,
+                       error) ||
+           destination_explain(session, table, error);
+}
+
+static bool prepare_existing(const struct table_copy *copy, bool is_reload,
+                             struct load_state *state, struct error *error)
+{
+    struct session *session = copy->session;
+    struct destination table;
+    bool is_unfinished = state->is_loading || state->is_staged;
+    TRY(!(is_reload || is_unfinished) || schema_add_columns(copy, copy->name.full, false, error));
+    TRY(destination_describe(session, copy->shape, &table, error));
+    TRY(!state->is_loading || state->is_staged || empty_table(session, &table, error));
+    bool has_rows;
+    TRY(session_finds(session, session_format(session, "SELECT FROM %s LIMIT 1", table.scope), NULL,
+                      &has_rows, error) ||
+        destination_explain(session, &table, error));
+    if (has_rows && !is_reload && !is_unfinished)
+        return refuse_rows(copy, error);
+    state->is_staged = has_rows || table.has_other_unique || table.has_foreign_keys;
+    /* The other tables go on changing while this one stands still. */
+    bool has_set_aside = false;
+    TRY(!table.is_linked || foreign_keys_set_aside(session, table.full, &has_set_aside, error));
+    return !state->is_staged || staging_create(copy, error);
+}
+
+static bool begin_load(const struct table_copy *copy, bool is_reload, struct load_state state,
+                       struct error *error)
+{
+    struct session *session = copy->session;
+    TRY(session_run(session, session_format(session, "DROP TABLE IF EXISTS %s", staging_name(copy)),
+                    NULL, error));
+    if (!*copy->name.oid)
+        state = (struct load_state){.is_bare = true};
+    TRY(*copy->name.oid ? prepare_existing(copy, is_reload, &state, error)
+                        : schema_create_copy(copy, error));
+    state.is_loading = true;
+    return write_state(copy, state, error);
+}
+
+static bool end_load(const struct table_copy *copy, struct load_state state, struct error *error)
+{
+    TRY(!state.is_staged || indexes_add_key(copy, error));
+    TRY(!state.is_bare ||
+        (indexes_add_others(copy, error) &&
+         foreign_keys_plan(copy->session, copy->name.full, &copy->definition, error)));
+    return write_state(copy, (struct load_state){.is_staged = state.is_staged}, error);
+}
+
+static bool add_columns(const struct table_copy *copy, struct load_state state, struct error *error)
+{
+    /* A table that is gone is reported with its next row. */
+    return !*copy->name.oid ||
+           (schema_add_columns(copy, copy->name.full, false, error) &&
+            (!state.is_staged || schema_add_columns(copy, staging_name(copy), true, error)));
+}
+
+static bool go_live(struct session *session, struct error *error)
+{
+    const char *const *ledger = PARAMETERS(session->pipeline, session->outbox);
+    struct text_rows staged;
+    bool has_any;
+    TRY(session_rows(session,
+                     "SELECT target, staging FROM pawl.copies WHERE (pipeline, outbox, stage)"
+                     " = ($1, $2, 'loaded') AND staging IS NOT NULL ORDER BY target",
+                     ledger, &staged, error));
+    TRY(session_finds(session,
+                      "UPDATE pawl.copies SET stage = 'live', staging = NULL"
+                      " WHERE (pipeline, outbox, stage) = ($1, $2, 'loaded') RETURNING 1",
+                      ledger, &has_any, error));
+    return !has_any || (staging_move_into_place(session, &staged, error) &&
+                        foreign_keys_add(session, false, error));
+}
+
+bool copy_load_write(struct session *session, const struct row_shape *shape,
+                     const struct event *event, struct error *error)
+{
+    TRY(session_act_for(session, true, error));
+    if (event->kind == EVENT_ALL_LOADED)
+        return go_live(session, error);
+    struct table_copy copy = {.session = session, .shape = shape};
+    struct load_state state;
+    TRY(table_definition_read(event->body, &session->scratch, &copy.definition, error) &&
+        table_name_resolve(session, shape->table, &copy.name, error) &&
+        read_state(&copy, &state, error));
+    switch (event->kind) {
+    case EVENT_LOAD_COPIED:
+        return state.is_staged ? staging_add_key(&copy, error) : indexes_add_key(&copy, error);
+    case EVENT_LOAD_END:
+        return end_load(&copy, state, error);
+    case EVENT_COLUMNS_ADDED:
+        return add_columns(&copy, state, error);
+    default:
+        return begin_load(&copy, event->kind == EVENT_RELOAD_BEGIN, state, error);
+    }
+}
