@@ -168,12 +168,11 @@ static bool set_aside(struct session *session, const struct buffer *copies, stru
     return true;
 }
 
-static bool explain_conflict(const struct session *session, struct error *error)
+/* A replica too would be stopped by NOT NULL or a check. */
+static bool is_between_rows(const struct session *session, const struct error *error)
 {
-    bool is_about_one_row =
-        session_failed_with(session, "23502") || session_failed_with(session, "23514");
-    return is_conflict(session, error) && !is_about_one_row &&
-           session_hint_at_replica(session, error);
+    return is_conflict(session, error) && !session_failed_with(session, "23502") &&
+           !session_failed_with(session, "23514");
 }
 
 /* Deferred checks are made at the end, while setting the foreign keys aside can still help. */
@@ -188,10 +187,11 @@ static bool apply_linked(struct applier *applier, const struct change *changes, 
                     "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; RELEASE chunk",
                     NULL, error))
         return true;
-    return is_conflict(session, error) &&
-           session_run(session, "ROLLBACK TO chunk; RELEASE chunk", NULL, error) &&
-           set_aside(session, copies, arena, has_set_aside, error) &&
-           (apply_in_halves(applier, changes, count, error) || explain_conflict(session, error));
+    TRY(is_between_rows(session, error) &&
+        session_run(session, "ROLLBACK TO chunk; RELEASE chunk", NULL, error) &&
+        set_aside(session, copies, arena, has_set_aside, error));
+    return apply_in_halves(applier, changes, count, error) ||
+           (is_between_rows(session, error) && session_hint_at_replica(session, error));
 }
 
 bool apply_changes(struct session *session, const struct change *changes, size_t count,

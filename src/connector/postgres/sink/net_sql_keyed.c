@@ -27,7 +27,8 @@ struct part {
 
 static const struct cell NULL_CELL = {CELL_NULL, {"", 0}};
 
-/* NULLs are matched apart, because no index serves IS NOT DISTINCT FROM. */
+/* NULLs are matched apart, because no index serves IS NOT DISTINCT FROM. ANY rules out a hash join,
+ * which the planner likes although it reads the whole table for each chunk. */
 static void put_match(const struct part *part, char prefix)
 {
     for (size_t k = 0; k < part->table->key_count; k++) {
@@ -35,6 +36,9 @@ static void put_match(const struct part *part, char prefix)
         buffer_printf(&part->statement->sql, "%st.%s ", k ? " AND " : "", column->name);
         if (part->rows[0]->nulls >> k & 1)
             buffer_put_string(&part->statement->sql, "IS NULL");
+        else if (part->table->has_key_index && !strchr(column->type, '['))
+            buffer_printf(&part->statement->sql, "%s ANY (ARRAY[r.%c%zu])", column->equals, prefix,
+                          k);
         else
             buffer_printf(&part->statement->sql, "%s r.%c%zu", column->equals, prefix, k);
     }
@@ -163,6 +167,11 @@ static bool put_fresh(const struct part *part, struct error *error)
         put_match(part, 'b');
         buffer_put_string(sql, " WHERE r.mask IS NULL OR t.ctid IS NOT NULL");
     }
+    /* The key's order is the fastest, but the source's is the one that other unique indexes allow.
+     */
+    for (size_t k = 0; table->has_key_index && !table->has_other_unique && k < table->key_count;
+         k++)
+        buffer_printf(sql, "%s k%zu", k ? "," : " ORDER BY", k);
     buffer_put_string(sql, "),");
     return true;
 }
@@ -274,8 +283,12 @@ static void put_added(const struct part *part)
     buffer_printf(sql,
                   " FROM fresh%zu r FULL JOIN kept%zu k ON k.n = r.n WHERE k.n IS NULL"
                   " AND (SELECT count(*) FROM gone%zu) + (SELECT count(*) FROM replaced%zu)"
-                  " + (SELECT count(*) FROM changed%zu) >= 0),",
+                  " + (SELECT count(*) FROM changed%zu) >= 0",
                   id, id, id, id, id);
+    /* A row with a unique key is updated once at most, so the count may spare the join. */
+    if (part->table->has_key_index && !part->rows[0]->nulls)
+        buffer_printf(sql, " AND (SELECT count(*) FROM changed%zu) < %zu", id, part->fresh_count);
+    buffer_put_string(sql, "),");
 }
 
 static bool survey(struct part *part, struct error *error)
