@@ -7,6 +7,7 @@
 PAWL_BINARY   the binary to test (default build/pawl)
 PAWL_SEED     replays the random tests of an earlier run
 PAWL_ROUNDS   multiplies the rounds of the random tests (default 1)
+PAWL_PATIENCE how many seconds a test waits for anything before it fails (default 120)
 """
 
 import os

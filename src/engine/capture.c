@@ -93,12 +93,30 @@ static bool sweep_some(struct engine *engine, struct capture *capture, struct er
            note_load_end(engine, table->relation, error);
 }
 
+/* Several databases can be copied to one target. */
+static bool has_all_loaded(struct engine *engine, const struct outbox *outbox, bool *has_all,
+                           struct error *error)
+{
+    struct capture_status status = {.is_loaded = true};
+    captures_save(engine);
+    for (size_t i = 0; status.is_loaded && i < engine->sink_count; i++) {
+        const struct relation *copied = engine->sinks[i].relation->sink.copied;
+        TRY(!copied || engine->sinks[i].outbox != outbox ||
+            postgres_position_describe(
+                buffer_slice(&engine->record.relations[copied->index].position), &status, error));
+    }
+    *has_all = status.is_loaded;
+    return true;
+}
+
 static bool copy_to_all(struct engine *engine, struct capture *capture, const struct event *event,
                         struct error *error)
 {
     for (size_t i = 0; i < capture->destination_count; i++) {
         struct outbox *outbox = capture->destinations[i]->outbox;
-        if (event->kind != EVENT_COMMIT || outbox->awaits_commit)
+        bool is_due = outbox->awaits_commit;
+        TRY(event->kind == EVENT_COMMIT || has_all_loaded(engine, outbox, &is_due, error));
+        if (is_due)
             TRY(outbox_add(engine, capture->destinations[i], *event, error));
         outbox->awaits_commit = false;
     }

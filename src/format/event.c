@@ -74,9 +74,9 @@ bool cells_of_line(struct reader *lines, struct cell *cells, size_t count, struc
         if ((tab == NULL) != (i + 1 == count))
             return fail_undecodable_event(error);
         cells[i] = (struct cell){CELL_TEXT, {next, (size_t)((tab ? tab : end) - next)}};
-        TRY(!has_escapes || !memchr(next, '\\', cells[i].text.size) ||
-            unescape(&cells[i], arena, error));
         next += cells[i].text.size + 1;
+        TRY(!has_escapes || !memchr(cells[i].text.data, '\\', cells[i].text.size) ||
+            unescape(&cells[i], arena, error));
     }
     lines->next = end + 1;
     return true;
@@ -119,6 +119,14 @@ size_t row_shape_find(const struct row_shape *shape, const char *name)
             return c;
     }
     return SIZE_MAX;
+}
+
+bool row_shape_has_in_key(const struct row_shape *shape, size_t column)
+{
+    bool found = false;
+    for (size_t k = 0; !found && k < shape->key_count; k++)
+        found = shape->key[k] == column;
+    return found;
 }
 
 void row_shape_write(const struct row_shape *shape, struct buffer *out)

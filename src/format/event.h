@@ -119,6 +119,7 @@ struct row_shape {
 
 /* The column with this name, or SIZE_MAX. */
 size_t row_shape_find(const struct row_shape *shape, const char *name);
+bool row_shape_has_in_key(const struct row_shape *shape, size_t column);
 
 void row_shape_write(const struct row_shape *shape, struct buffer *out);
 /* The shape's memory is the arena's. */

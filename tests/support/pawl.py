@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PAWL_BINARY") or ROOT / "build/pawl").resolve()
 
 # Only a hang should reach this, even under sanitizers on a busy machine.
-DEADLINE_SECONDS = 120.0
+DEADLINE_SECONDS = float(os.environ.get("PAWL_PATIENCE") or 120)
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|:\d+:\d+: runtime error: ")
 CRASHES = {-signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL, -signal.SIGSEGV}

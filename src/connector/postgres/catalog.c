@@ -1,0 +1,111 @@
+#include "connector/postgres/catalog.h"
+
+#include "connector/postgres/source/facts.h"
+
+#include <stdlib.h>
+
+#define SELECT_TABLES                                                                              \
+    "SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname),"                   \
+    " c.relpersistence <> 'p' FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"       \
+    " WHERE c.relkind IN ('r', 'p')"
+
+static bool read_table(const PGresult *result, int row, struct arena *arena,
+                       struct listed_table *table, struct error *error)
+{
+    const char **texts[] = {&table->oid, &table->schema, &table->name, &table->sql_name};
+    for (int i = 0; i < (int)COUNT_OF(texts); i++) {
+        if (!(*texts[i] = arena_copy(arena, slice_of(PQgetvalue(result, row, i)))))
+            return FAIL_MEMORY(error);
+    }
+    table->is_unlogged = postgres_is_true(result, row, COUNT_OF(texts));
+    return true;
+}
+
+bool catalog_list_tables(struct postgres *postgres, struct arena *arena, struct table_list *list,
+                         struct error *error)
+{
+    PGresult *result = postgres_query(
+        postgres,
+        SELECT_TABLES " AND NOT c.relispartition AND n.nspname !~ '^pg_'"
+                      " AND n.nspname NOT IN ('information_schema', 'pawl') AND NOT EXISTS ("
+                      "  SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass"
+                      "  AND objid = c.oid AND deptype = 'e') ORDER BY 2, 3",
+        NULL, error);
+    TRY(result);
+    list->count = (size_t)PQntuples(result);
+    bool ok =
+        (list->tables = ARENA_NEW(arena, struct listed_table, list->count)) || FAIL_MEMORY(error);
+    for (size_t i = 0; ok && i < list->count; i++)
+        ok = read_table(result, (int)i, arena, &list->tables[i], error);
+    PQclear(result);
+    return ok;
+}
+
+bool catalog_find_table(struct postgres *postgres, const char *name, struct arena *arena,
+                        struct listed_table *table, struct error *error)
+{
+    PGresult *result = postgres_query(postgres, SELECT_TABLES " AND c.oid = to_regclass($1)",
+                                      PARAMETERS(name), error);
+    /* A name that SQL cannot read is an error on older servers. */
+    TRY(result || error->kind == ERROR_DATA);
+    if (!result || !PQntuples(result)) {
+        PQclear(result);
+        TRY(result =
+                postgres_query(postgres,
+                               SELECT_TABLES " AND (n.nspname || '.' || c.relname = $1"
+                                             " OR c.relname = $1 AND pg_table_is_visible(c.oid))",
+                               PARAMETERS(name), error));
+    }
+    bool is_found = PQntuples(result) == 1;
+    bool ok = is_found && read_table(result, 0, arena, table, error);
+    PQclear(result);
+    if (is_found)
+        return ok;
+    error_set(error, ERROR_DATA, "%s: there is no table %s", postgres->name,
+              excerpt_of(slice_of(name)).text);
+    return FAIL_HINT(error, "name it as SQL would, with its schema; a view cannot be followed");
+}
+
+static const char *type_in_pawl(const struct shape_column *column, struct column_identity identity)
+{
+    enum {
+        NUMERIC_OID = 1700,
+        VARHDRSZ = 4
+    };
+    /* boolean, bytea, the integers, text, the floats, varchar, date, the timestamps, interval, uuid
+     * and jsonb. */
+    static const uint32_t computed[] = {16,   17,   20,   21,   23,   25,   700, 701,
+                                        1043, 1082, 1114, 1184, 1186, 2950, 3802};
+    if (identity.type == NUMERIC_OID) {
+        int32_t digits = (identity.modifier - VARHDRSZ) >> 16;
+        int32_t scale = (identity.modifier - VARHDRSZ) & 0xffff;
+        return identity.modifier < 0 || (digits <= NUMERIC_MAX_DIGITS && scale <= digits)
+                   ? column->type
+                   : "text";
+    }
+    for (size_t i = 0; i < COUNT_OF(computed); i++) {
+        if (computed[i] == identity.type)
+            return column->type;
+    }
+    return "text";
+}
+
+bool catalog_put_columns(struct postgres *postgres, const char *oid, const char *separator,
+                         struct buffer *sql, struct error *error)
+{
+    struct table_facts facts = {0};
+    bool ok = facts_fetch(postgres, (uint32_t)strtoul(oid, NULL, 10), "", &facts, error);
+    const struct row_shape *shape = &facts.table.shape;
+    for (size_t c = 0; ok && c < shape->column_count; c++) {
+        buffer_put_string(sql, c ? separator : "");
+        sql_quote_name(shape->columns[c].name, sql);
+        buffer_printf(sql, " %s", type_in_pawl(&shape->columns[c], facts.table.identities[c]));
+    }
+    for (size_t k = 0; ok && k < shape->key_count; k++) {
+        buffer_printf(sql, "%s%s", k ? ", " : separator, k ? "" : "PRIMARY KEY (");
+        sql_quote_name(shape->columns[shape->key[k]].name, sql);
+        buffer_put_string(sql, k + 1 == shape->key_count ? ")" : "");
+    }
+    facts_free(&facts);
+    return ok && buffer_check(sql, error);
+}

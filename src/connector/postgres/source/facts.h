@@ -1,0 +1,58 @@
+/* A source table as the server has it now, and as Pawl has been following it. */
+#pragma once
+
+#include "connector/postgres/connection.h"
+#include "format/event.h"
+
+/* What tells a column from a later one with its name. */
+struct column_identity {
+    int32_t number;
+    uint32_t type;
+    int32_t modifier;
+};
+
+/* A table that holds rows: the table itself, or one of its partitions. */
+struct leaf {
+    uint32_t oid;
+    uint32_t file; /* changes when its rows are rewritten */
+    bool has_rows; /* it was there at the load, or has had a change since */
+};
+
+/* A zeroed table is empty. */
+struct server_table {
+    struct arena memory;
+    uint32_t oid;
+    uint32_t listing; /* the oid of its entry in the publication, or 0 */
+    struct row_shape shape;
+    struct column_identity *identities; /* by column */
+    size_t loaded_columns;              /* those after these were added later */
+    struct leaf *leaves;
+    size_t leaf_count;
+};
+
+void server_table_write(const struct server_table *table, struct buffer *out);
+/* Replaces what the table held. */
+MUST_CHECK bool server_table_read(struct reader *reader, struct server_table *table,
+                                  struct error *error);
+/* NULL if it has none with that oid. */
+struct leaf *server_table_leaf(const struct server_table *table, uint32_t oid);
+
+struct table_facts {
+    struct server_table
+        table; /* with all columns that are not generated; its oid is 0 if it is gone */
+    uint64_t estimated_rows;
+    /* Why this role cannot follow it without harm, and the statement that fixes
+     * that. Both are NULL if nothing is wrong. */
+    const char *defect, *fix;
+    const char *search_path; /* under which its key's operators are found */
+};
+
+/* Takes no lock on the table. Free the facts even if this fails. */
+MUST_CHECK bool facts_fetch(struct postgres *postgres, uint32_t oid, const char *publication,
+                            struct table_facts *facts, struct error *error);
+void facts_free(struct table_facts *facts);
+
+struct number_text {
+    char text[24];
+};
+struct number_text number_text_of(uint64_t number);

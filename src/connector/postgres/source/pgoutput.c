@@ -1,0 +1,432 @@
+/* Turns the messages of pgoutput, in version 1 of its protocol, into events. Partitions are
+ * published under their own names, since through their root the server would hide a TRUNCATE of
+ * one. */
+#include "base/failpoint.h"
+#include "connector/postgres/source/internal.h"
+#include "connector/postgres/source/wire.h"
+
+#include <stdlib.h>
+
+/* How one of the server's tables feeds one source table. */
+struct binding {
+    struct source_table *table;
+    uint64_t version; /* of the table, when `places` was worked out */
+    size_t *places;   /* by the table's column: its cell in a message, or NO_COLUMN */
+    struct leaf *leaf;
+};
+
+/* A table as the server last described it. */
+struct remote_table {
+    struct arena memory;
+    uint32_t oid;
+    struct row_shape shape; /* just the names */
+    struct column_identity *identities;
+    struct cell *old_cells, *cells;
+    struct binding *bindings; /* NULL until its first change */
+    size_t binding_count;
+};
+
+static bool fail_garbled(const struct postgres_source *source, struct error *error)
+{
+    error_set(error, ERROR_IO, "%s: a message of the replication stream makes no sense",
+              source->control.name);
+    return FAIL_HINT(error, "see whether something between Pawl and the server alters it");
+}
+
+/* The tables are sorted by oid. Gives where this one is, or would go. */
+static size_t place_of(const struct postgres_source *source, uint32_t oid, bool *is_there)
+{
+    const struct remote_table *remotes = BUFFER_ITEMS(&source->remotes, struct remote_table);
+    size_t count = BUFFER_COUNT(&source->remotes, struct remote_table);
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (remotes[middle].oid < oid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *is_there = low < count && remotes[low].oid == oid;
+    return low;
+}
+
+void pgoutput_forget(struct postgres_source *source)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&source->remotes, struct remote_table); i++)
+        arena_free(&BUFFER_ITEMS(&source->remotes, struct remote_table)[i].memory);
+    buffer_clear(&source->remotes);
+}
+
+static bool take_relation(struct postgres_source *source, struct reader *message,
+                          struct error *error)
+{
+    uint32_t oid = wire_u32(message);
+    bool is_there;
+    size_t place = place_of(source, oid, &is_there);
+    if (!is_there && !buffer_reserve(&source->remotes, sizeof(struct remote_table)))
+        return FAIL_MEMORY(error);
+    struct remote_table *remote = &BUFFER_ITEMS(&source->remotes, struct remote_table)[place];
+    if (is_there) {
+        arena_free(&remote->memory);
+    } else {
+        memmove(remote + 1, remote, source->remotes.size - place * sizeof *remote);
+        source->remotes.size += sizeof *remote;
+    }
+    *remote = (struct remote_table){.oid = oid};
+    wire_string(message), wire_string(message), reader_byte(message);
+    size_t count = remote->shape.column_count = wire_u16(message);
+    remote->shape.columns = ARENA_NEW(&remote->memory, struct shape_column, count);
+    remote->identities = ARENA_NEW(&remote->memory, struct column_identity, count);
+    remote->old_cells = ARENA_NEW(&remote->memory, struct cell, count);
+    remote->cells = ARENA_NEW(&remote->memory, struct cell, count);
+    bool ok = remote->shape.columns && remote->identities && remote->old_cells && remote->cells;
+    for (size_t c = 0; ok && c < count; c++) {
+        reader_byte(message);
+        ok = (remote->shape.columns[c].name =
+                  arena_copy(&remote->memory, slice_of(wire_string(message))));
+        remote->identities[c].type = wire_u32(message);
+        remote->identities[c].modifier = (int32_t)wire_u32(message);
+    }
+    return ok || FAIL_MEMORY(error);
+}
+
+/* Binding */
+
+/* The oids of the partitioned tables above one, each between spaces. */
+static const char *fetch_ancestors(struct postgres_source *source, struct remote_table *remote,
+                                   struct error *error)
+{
+    if (!stream_await_visible(source, error))
+        return NULL;
+    return postgres_value(&source->control,
+                          "SELECT ' ' || string_agg(relid::oid::text, ' ') || ' '"
+                          " FROM pg_partition_ancestors($1::oid)",
+                          PARAMETERS(number_text_of(remote->oid).text), &remote->memory, error);
+}
+
+static bool may_feed(const struct source_table *table, uint32_t oid, const char *ancestors)
+{
+    char listed[sizeof(struct number_text) + 2] = " ";
+    strcat(strcat(listed, number_text_of(table->found_oid).text), " ");
+    return table->found_oid == oid || strstr(ancestors, listed);
+}
+
+static bool find_bindings(struct postgres_source *source, struct remote_table *remote,
+                          struct error *error)
+{
+    const char *ancestors = fetch_ancestors(source, remote, error);
+    TRY(ancestors);
+    for (size_t i = 0; i < source->config.table_count; i++) {
+        struct source_table *table = &source->tables[i];
+        if (!may_feed(table, remote->oid, ancestors) &&
+            !server_table_leaf(&table->position.table, remote->oid))
+            continue;
+        remote->bindings = arena_extend(&remote->memory, remote->bindings, remote->binding_count,
+                                        sizeof *remote->bindings);
+        if (!remote->bindings)
+            return FAIL_MEMORY(error);
+        remote->bindings[remote->binding_count++] = (struct binding){.table = table};
+    }
+    return remote->bindings || (remote->bindings = ARENA_NEW(&remote->memory, struct binding, 1)) ||
+           FAIL_MEMORY(error);
+}
+
+/* Gives the first column that the message does not have as it should, or NO_COLUMN. A column that
+ * was added after the load is missing from the changes before that. */
+static size_t find_places(const struct remote_table *remote, struct binding *binding)
+{
+    const struct server_table *known = &binding->table->position.table;
+    for (size_t c = 0; c < known->shape.column_count; c++) {
+        size_t place = binding->places[c] =
+            row_shape_find(&remote->shape, known->shape.columns[c].name);
+        if (place == NO_COLUMN
+                ? c < known->loaded_columns
+                : remote->identities[place].type != known->identities[c].type ||
+                      remote->identities[place].modifier != known->identities[c].modifier)
+            return c;
+    }
+    return NO_COLUMN;
+}
+
+/* The server describes a table again after any change to it, so that is the time to check. */
+static bool bind_columns(struct postgres_source *source, struct remote_table *remote,
+                         struct binding *binding, struct error *error)
+{
+    struct source_table *table = binding->table;
+    const struct server_table *known = &table->position.table;
+    if (binding->places && binding->version == table->version)
+        return true;
+    TRY(stream_await_visible(source, error) && schema_check(source, table, error));
+    if (table->trouble) {
+        *error = *table->trouble;
+        return false;
+    }
+    if (!(binding->places = ARENA_NEW(&remote->memory, size_t, known->shape.column_count)))
+        return FAIL_MEMORY(error);
+    binding->version = table->version;
+    binding->leaf = server_table_leaf(known, remote->oid);
+    size_t misfit = find_places(remote, binding);
+    return misfit == NO_COLUMN || schema_fail(table, error, "column \"%s\" was changed",
+                                              known->shape.columns[misfit].name);
+}
+
+/* Gives false in *is_wanted for a change that a load has seen or will see. */
+static bool prepare(struct postgres_source *source, struct remote_table *remote,
+                    struct binding *binding, bool *is_wanted, struct error *error)
+{
+    const struct source_table *table = binding->table;
+    *is_wanted = source_phase(source, table) != PHASE_WAITING &&
+                 source->transaction.lsn >= table->position.start_lsn;
+    TRY(!*is_wanted || bind_columns(source, remote, binding, error));
+    *is_wanted = *is_wanted && binding->leaf;
+    return true;
+}
+
+static struct remote_table *find_remote(struct postgres_source *source, uint32_t oid,
+                                        struct error *error)
+{
+    bool is_there;
+    size_t place = place_of(source, oid, &is_there);
+    if (!is_there) {
+        fail_garbled(source, error);
+        return NULL;
+    }
+    struct remote_table *remote = &BUFFER_ITEMS(&source->remotes, struct remote_table)[place];
+    return remote->bindings || find_bindings(source, remote, error) ? remote : NULL;
+}
+
+/* Changes */
+
+static bool pass_on(struct postgres_source *source, struct source_table *table, struct event event,
+                    struct error *error)
+{
+    if (table == source->loading)
+        return spool_add(source, event, error);
+    stream_add(source, table, event);
+    source->transaction.has_events = true;
+    return true;
+}
+
+static void read_tuple(struct reader *message, struct cell *cells, size_t count)
+{
+    if (wire_u16(message) != count)
+        reader_fail(message);
+    for (size_t c = 0; c < count; c++) {
+        uint8_t kind = reader_byte(message);
+        cells[c] = (struct cell){kind == 'u' ? CELL_UNCHANGED : CELL_NULL, {"", 0}};
+        if (kind == 't')
+            cells[c] = (struct cell){CELL_TEXT, reader_slice(message, wire_u32(message))};
+        else if (kind != 'u' && kind != 'n')
+            reader_fail(message);
+    }
+}
+
+static void write_row(const struct binding *binding, const struct cell *cells, bool only_key,
+                      struct buffer *row)
+{
+    const struct row_shape *shape = &binding->table->position.table.shape;
+    for (size_t c = 0; c < shape->column_count; c++) {
+        size_t place = binding->places[c];
+        if (only_key && !row_shape_has_in_key(shape, c))
+            cell_write((struct cell){.kind = CELL_NULL}, row);
+        else
+            cell_write(place == NO_COLUMN ? shape->columns[c].fill : cells[place], row);
+    }
+}
+
+static bool has_same_key(const struct remote_table *remote, const struct binding *binding)
+{
+    const struct row_shape *shape = &binding->table->position.table.shape;
+    bool is_same = shape->key_count > 0;
+    for (size_t k = 0; is_same && k < shape->key_count; k++) {
+        size_t place = binding->places[shape->key[k]];
+        is_same = slice_equal(remote->old_cells[place].text, remote->cells[place].text);
+    }
+    return is_same;
+}
+
+static bool take_row(struct postgres_source *source, struct remote_table *remote,
+                     struct binding *binding, enum event_kind kind, uint8_t old_part,
+                     struct error *error)
+{
+    struct source_table *table = binding->table;
+    bool is_wanted;
+    TRY(prepare(source, remote, binding, &is_wanted, error));
+    if (!is_wanted)
+        return true;
+    bool is_keyed = table->position.table.shape.key_count;
+    if (!is_keyed && kind != EVENT_INSERT && old_part != 'O')
+        return schema_fail(table, error, "a change came without REPLICA IDENTITY FULL");
+    if (!binding->leaf->has_rows && table != source->loading) {
+        binding->leaf->has_rows = true;
+        stream_note_moved(source, table);
+    }
+    buffer_clear(&source->before);
+    buffer_clear(&source->row);
+    if (old_part && (kind == EVENT_DELETE || !has_same_key(remote, binding)))
+        write_row(binding, remote->old_cells, is_keyed, &source->before);
+    if (kind != EVENT_DELETE)
+        write_row(binding, remote->cells, false, &source->row);
+    struct event event = {kind, 0, buffer_slice(&source->before), buffer_slice(&source->row)};
+    return buffer_check(&source->before, error) && buffer_check(&source->row, error) &&
+           pass_on(source, table, event, error);
+}
+
+static bool take_change(struct postgres_source *source, enum event_kind kind,
+                        struct reader *message, struct error *error)
+{
+    struct remote_table *remote = find_remote(source, wire_u32(message), error);
+    TRY(remote);
+    size_t count = remote->shape.column_count;
+    uint8_t part = reader_byte(message);
+    uint8_t old_part = part == 'N' ? 0 : part; /* 'K' for the key, or 'O' for the whole row */
+    if (old_part)
+        read_tuple(message, remote->old_cells, count);
+    if (kind != EVENT_DELETE) {
+        if (old_part)
+            reader_byte(message);
+        read_tuple(message, remote->cells, count);
+    }
+    TRY(reader_finished(message) || fail_garbled(source, error));
+    for (size_t c = 0; kind == EVENT_UPDATE && old_part && c < count; c++) {
+        if (remote->cells[c].kind == CELL_UNCHANGED && remote->old_cells[c].kind == CELL_TEXT)
+            remote->cells[c] = remote->old_cells[c];
+    }
+    /* A check of the schema may send a parcel, which must not hold a part of this message. */
+    for (size_t i = 0; remote->binding_count > 1 && i < remote->binding_count; i++)
+        TRY(prepare(source, remote, &remote->bindings[i], &(bool){false}, error));
+    for (size_t i = 0; i < remote->binding_count; i++)
+        TRY(take_row(source, remote, &remote->bindings[i], kind, old_part, error));
+    return true;
+}
+
+static bool lists_oid(struct reader oids, uint32_t oid)
+{
+    bool found = false;
+    while (!found && reader_left(&oids))
+        found = wire_u32(&oids) == oid;
+    return found;
+}
+
+static bool truncate_table(struct postgres_source *source, struct source_table *table,
+                           struct reader oids, struct error *error)
+{
+    const struct server_table *known = &table->position.table;
+    for (size_t i = 0; i < known->leaf_count; i++) {
+        if (known->leaves[i].has_rows && !lists_oid(oids, known->leaves[i].oid))
+            return schema_fail(table, error, "only some of its partitions were truncated");
+    }
+    return pass_on(source, table, (struct event){.kind = EVENT_TRUNCATE}, error);
+}
+
+static bool take_truncate(struct postgres_source *source, struct reader *message,
+                          struct error *error)
+{
+    size_t count = wire_u32(message);
+    reader_byte(message);
+    struct reader oids = reader_of(reader_slice(message, count * sizeof(uint32_t)));
+    bool *is_truncated = calloc(source->config.table_count, sizeof *is_truncated);
+    bool ok = is_truncated || FAIL_MEMORY(error);
+    for (struct reader rest = oids; ok && reader_left(&rest);) {
+        struct remote_table *remote = find_remote(source, wire_u32(&rest), error);
+        ok = remote != NULL;
+        for (size_t i = 0; ok && i < remote->binding_count; i++) {
+            bool is_wanted;
+            ok = prepare(source, remote, &remote->bindings[i], &is_wanted, error);
+            is_truncated[source_index(source, remote->bindings[i].table)] |= is_wanted;
+        }
+    }
+    for (size_t i = 0; ok && i < source->config.table_count; i++)
+        ok = !is_truncated[i] || truncate_table(source, &source->tables[i], oids, error);
+    free(is_truncated);
+    return ok;
+}
+
+static void take_logical_message(struct postgres_source *source, struct reader *message)
+{
+    reader_byte(message), wire_u64(message);
+    bool is_ours = strcmp(wire_string(message), source->position.slot) == 0;
+    struct slice content = reader_slice(message, wire_u32(message));
+    source->transaction.has_marker |=
+        is_ours && slice_equal(content, slice_of(number_text_of(source->marker.id).text));
+}
+
+/* Transactions */
+
+static bool take_begin(struct postgres_source *source, struct reader *message, struct error *error)
+{
+    struct transaction *transaction = &source->transaction;
+    const struct stream_position *position = &source->position;
+    *transaction = (struct transaction){.is_open = true, .has_events = position->open_messages > 0};
+    transaction->lsn = wire_u64(message);
+    transaction->time = wire_u64(message);
+    transaction->xid = wire_u32(message);
+    transaction->is_repeated = source->expects_anchor && transaction->lsn == position->anchor_lsn &&
+                               transaction->time == position->anchor_time;
+    if (!transaction->is_repeated && (source->expects_anchor || transaction->lsn < position->lsn))
+        return stream_fail_lost(source, "the server was restored from a backup", error);
+    source->expects_anchor = false;
+    return true;
+}
+
+static bool take_commit(struct postgres_source *source, struct reader *message, struct error *error)
+{
+    struct transaction *transaction = &source->transaction;
+    struct stream_position *position = &source->position;
+    reader_byte(message), wire_u64(message);
+    uint64_t end_lsn = wire_u64(message);
+    TRY((transaction->is_open && !message->failed) || fail_garbled(source, error));
+    transaction->is_open = false;
+    if (transaction->is_repeated)
+        return true;
+    if (transaction->has_events)
+        stream_add(source, NULL, (struct event){.kind = EVENT_COMMIT});
+    bool was_cut = position->open_messages;
+    position->lsn = end_lsn;
+    position->anchor_lsn = transaction->lsn;
+    position->anchor_time = transaction->time;
+    position->open_messages = 0;
+    source->marker.has_arrived = transaction->has_marker;
+    stream_settle(source);
+    bool is_full = source->events.size + source->spooled.size >= PARCEL_BYTES / 4;
+    return !(was_cut || is_full) || stream_flush(source, error);
+}
+
+static bool take_content(struct postgres_source *source, uint8_t kind, struct reader *message,
+                         struct error *error)
+{
+    struct transaction *transaction = &source->transaction;
+    TRY(transaction->is_open || fail_garbled(source, error));
+    if (transaction->is_repeated || transaction->messages < source->position.open_messages) {
+        transaction->messages++;
+        return true;
+    }
+    TRY(kind == 'T' ? take_truncate(source, message, error)
+                    : take_change(source,
+                                  kind == 'I'   ? EVENT_INSERT
+                                  : kind == 'U' ? EVENT_UPDATE
+                                                : EVENT_DELETE,
+                                  message, error));
+    transaction->messages++;
+    /* A mirror sweeps after a TRUNCATE, before it takes more. */
+    bool is_cut = kind == 'T' || source->events.size + source->spooled.size >= PARCEL_BYTES;
+    return !is_cut || (stream_flush(source, error) && failpoint("transaction_cut", error));
+}
+
+bool pgoutput_decode(struct postgres_source *source, struct slice message, struct error *error)
+{
+    struct reader reader = reader_of(message);
+    uint8_t kind = reader_byte(&reader);
+    bool ok = true;
+    if (kind == 'B')
+        ok = take_begin(source, &reader, error);
+    else if (kind == 'C')
+        ok = take_commit(source, &reader, error);
+    else if (kind == 'R')
+        ok = take_relation(source, &reader, error);
+    else if (kind == 'M' && source->transaction.is_open)
+        take_logical_message(source, &reader);
+    else if (kind == 'I' || kind == 'U' || kind == 'D' || kind == 'T')
+        ok = take_content(source, kind, &reader, error);
+    return ok && (!reader.failed || fail_garbled(source, error));
+}
