@@ -38,7 +38,7 @@ static bool check(const struct relation *sink, struct error *error)
         error_set(error, ERROR_INVALID, "%s: a sink's path cannot have wildcards", path->place);
         return FAIL_HINT(error, "name a folder; Pawl names the files in it");
     }
-    for (size_t c = 0; (sink->plan && sink->plan->changing) && c < sink->schema.count; c++) {
+    for (size_t c = 0; sink->sink.is_changing && c < sink->schema.count; c++) {
         if (strcmp(sink->schema.columns[c].name, "_op") != 0)
             continue;
         error_set(error, ERROR_INVALID, "%s: the rows of \"%s\" change, so Pawl adds a column _op",
@@ -61,7 +61,7 @@ static void describe_rendering(const struct relation *sink, struct buffer *out)
 {
     struct output_style style = style_of(sink);
     buffer_printf(out, RENDERING_VERSION "%s ", style.is_csv ? "csv" : "jsonl");
-    output_styled_header(&style, (sink->plan && sink->plan->changing), sink->schema, out);
+    output_styled_header(&style, sink->sink.is_changing, sink->schema, out);
 }
 
 static void render(const struct relation *sink, const char *op, const struct value *row,
@@ -162,11 +162,9 @@ static bool commit(struct target *target, struct batch_id from, struct batch_id 
                    struct error *error)
 {
     struct file_target *files = (struct file_target *)target;
-    if (!batch_id_equal(files->outlet.ledger, from)) {
-        error_set(error, ERROR_DAMAGED, "a copy of this state directory has delivered to %s",
-                  files->outlet.folder.text);
-        return FAIL_HINT(error, "go on with the copy that delivered last");
-    }
+    if (!batch_id_equal(files->outlet.ledger, from))
+        return FAIL(error, ERROR_DAMAGED, "a copy of this state directory has delivered to %s",
+                    files->outlet.folder.text);
     return (finish_draft(files, error) && outlet_commit(&files->outlet, to, error)) ||
            file_fail_lasting(error);
 }

@@ -270,6 +270,9 @@ bool outlet_commit(struct outlet *outlet, struct batch_id to, struct error *erro
 {
     for (const char *name = NULL; (name = next_draft(outlet, name));)
         TRY(shelter_draft(outlet, name, error));
+    /* A forced reload takes the ledger back, and the mark must not then seem to be ahead. */
+    if (to.number <= outlet->ledger.number)
+        TRY(file_truncate(&outlet->mark, 0, error) && file_sync(&outlet->mark, error));
     TRY(failpoint("file_sink_before_ledger", error) && write_ledger(outlet, to, error) &&
         failpoint("file_sink_before_rename", error));
     bool is_shown = false;

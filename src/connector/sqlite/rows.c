@@ -296,9 +296,9 @@ static bool excuse_missing_row(const struct row_writer *writer, struct error *er
     TRY(books_read_copy(writer->books, writer->shape.table, &note, error));
     if (note.is_loading)
         return true;
-    error_set(error, ERROR_DAMAGED, "%s: the table \"%s\" lacks a row that the source has updated",
-              writer->books->database->path.text, writer->shape.table);
-    return tables_hint_reload(&writer->shape, error);
+    return FAIL(error, ERROR_DAMAGED,
+                "%s: the table \"%s\" lacks a row that the source has updated",
+                writer->books->database->path.text, writer->shape.table);
 }
 
 /* The unchanged values are only in the old row. A load may have brought the new key already. */

@@ -155,12 +155,9 @@ static bool commit(struct target *target, struct batch_id from, struct batch_id 
     struct sqlite_target *sqlite = (struct sqlite_target *)target;
     struct batch_id ledger;
     TRY(begin_delivery(sqlite, error) && books_read_ledger(&sqlite->books, &ledger, error));
-    if (!batch_id_equal(ledger, from)) {
-        error_set(error, ERROR_DAMAGED, "%s: the ledger has moved since it was read",
-                  sqlite->database.path.text);
-        return FAIL_HINT(error, "see whether the database was restored, or a copy of the state "
-                                "directory has run");
-    }
+    if (!batch_id_equal(ledger, from))
+        return FAIL(error, ERROR_DAMAGED, "%s: the ledger has moved since it was read",
+                    sqlite->database.path.text);
     sqlite->is_delivering = false;
     return books_write_ledger(&sqlite->books, to, error) &&
            failpoint("sqlite_sink_before_commit", error) &&

@@ -7,12 +7,6 @@ static const char COUNT_TABLES[] =
 static const char DESCRIBE_COLUMN[] = "SELECT 1, type = ?3 COLLATE NOCASE, pk"
                                       " FROM pragma_table_info(?1) WHERE name = ?2 COLLATE NOCASE";
 
-bool tables_hint_reload(const struct row_shape *shape, struct error *error)
-{
-    return FAIL_HINT(error, "`pawl reload %s --force` replaces its rows with the source's",
-                     excerpt_of(slice_of(shape->table)).text);
-}
-
 static bool table_exists(const struct books *books, const struct row_shape *shape, bool *exists,
                          struct error *error)
 {
@@ -90,12 +84,8 @@ bool tables_require(const struct books *books, const struct row_shape *shape, st
 {
     bool exists;
     TRY(table_exists(books, shape, &exists, error));
-    if (exists)
-        return true;
-    error_set(error, shape->is_copy ? ERROR_DAMAGED : ERROR_DATA, "%s: the table \"%s\" is gone",
-              books->database->path.text, shape->table);
-    return shape->is_copy ? tables_hint_reload(shape, error)
-                          : FAIL_HINT(error, "put it back, or name its sink with --rebuild");
+    return exists || FAIL(error, ERROR_DAMAGED, "%s: the table \"%s\" is gone",
+                          books->database->path.text, shape->table);
 }
 
 bool tables_truncate(const struct books *books, const struct row_shape *shape, struct error *error)
@@ -152,9 +142,8 @@ static bool require_empty(const struct books *books, const struct row_shape *sha
     TRY(run_on_table(books, "SELECT 1 FROM ", shape, " LIMIT 1", &has_rows, error));
     if (!has_rows)
         return true;
-    error_set(error, ERROR_DAMAGED, "%s: the table \"%s\" already has rows",
-              books->database->path.text, shape->table);
-    return tables_hint_reload(shape, error);
+    return FAIL(error, ERROR_DAMAGED, "%s: the table \"%s\" already has rows",
+                books->database->path.text, shape->table);
 }
 
 bool tables_begin_load(const struct books *books, const struct row_shape *shape, bool may_replace,
@@ -215,11 +204,9 @@ bool tables_add_columns(const struct books *books, const struct row_shape *shape
 {
     struct copy_note note;
     TRY(tables_require(books, shape, error) && books_read_copy(books, shape->table, &note, error));
-    if (!note.column_count) {
-        error_set(error, ERROR_DAMAGED, "%s: this pipeline did not load the table \"%s\"",
-                  books->database->path.text, shape->table);
-        return tables_hint_reload(shape, error);
-    }
+    if (!note.column_count)
+        return FAIL(error, ERROR_DAMAGED, "%s: this pipeline did not load the table \"%s\"",
+                    books->database->path.text, shape->table);
     for (size_t c = note.column_count; c < shape->column_count; c++) {
         struct column_match match;
         TRY(match_column(books, shape, c, &match, error));

@@ -18,6 +18,3 @@ MUST_CHECK bool tables_end_load(const struct books *books, const struct row_shap
                                 struct error *error);
 MUST_CHECK bool tables_add_columns(const struct books *books, const struct row_shape *shape,
                                    struct error *error);
-
-/* Adds the hint for a copy that only a new load can put right, and returns false. */
-bool tables_hint_reload(const struct row_shape *shape, struct error *error);
