@@ -7,11 +7,17 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import idle, state, tables, totals
+from bench import idle, replicate, state, tables, totals
 from bench.report import Result, describe_machine, print_results
 from bench.workspace import BenchmarkError, Workspace, names_from, positive
 
-BENCHMARKS = {"totals": totals, "idle": idle, "tables": tables, "state": state}
+BENCHMARKS = {
+    "totals": totals,
+    "idle": idle,
+    "tables": tables,
+    "state": state,
+    "replicate": replicate,
+}
 
 
 def parse_options() -> argparse.Namespace:

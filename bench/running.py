@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +29,12 @@ class Pipeline:
         command = [*self.command, "run", self._sql, "--once", *options]
         return measure(command, self.folder / "output", self._variables)
 
+    def running(self, *options: str) -> AbstractContextManager[subprocess.Popen[bytes]]:
+        return self.started("run", self._sql, *options)
+
     @contextmanager
-    def running(self, *options: str) -> Iterator[subprocess.Popen[bytes]]:
-        command = [*self.command, "run", self._sql, *options]
+    def started(self, *arguments: str | Path) -> Iterator[subprocess.Popen[bytes]]:
+        command = [*self.command, *arguments]
         environment = {**os.environ, **self._variables}
         with (
             (self.folder / "log").open("wb") as log,
