@@ -52,7 +52,7 @@ typedef enum pawl_log_level {
     PAWL_LOG_INFO = 1,
     PAWL_LOG_WARNING = 2
 } pawl_log_level;
-/* Called on the thread that runs the pipeline. The hint may be empty. */
+/* Called on any of the pipeline's threads, one call at a time. The hint may be empty. */
 typedef void pawl_log_function(void *context, pawl_log_level level, const char *message,
                                const char *hint);
 
@@ -79,7 +79,7 @@ PAWL_CHECKED pawl_error *pawl_pipeline_check(pawl_pipeline *pipeline, char **pla
 
 /* Runs or resumes the pipeline, and follows its sources until it is stopped. */
 PAWL_CHECKED pawl_error *pawl_pipeline_run(pawl_pipeline *pipeline);
-/* The same, until all input that is there at the start is processed and checkpointed. */
+/* The same, until all input that is there at the start is processed, checkpointed and delivered. */
 PAWL_CHECKED pawl_error *pawl_pipeline_run_once(pawl_pipeline *pipeline);
 /* Recovers, and then runs the pipeline on a thread of its own until it is stopped or fails. */
 PAWL_CHECKED pawl_error *pawl_pipeline_start(pawl_pipeline *pipeline);
@@ -328,8 +328,51 @@ PAWL_CHECKED pawl_error *pawl_tail_next(pawl_tail *tail, unsigned wait_ms, const
 /* The cursor that resumes with the next entry. */
 PAWL_API const char *pawl_tail_cursor(pawl_tail *tail);
 
-/* A starter pipeline with the columns that are found in a file. */
+/* A starter pipeline with the columns that are found in a file, or at a PostgreSQL URL. */
 PAWL_CHECKED pawl_error *pawl_starter_pipeline(const char *location, char **sql);
+
+/* Upkeep */
+
+/* Has a PostgreSQL source table loaded again: now if the pipeline is running, else on its next run.
+ * Rows that were delivered are sent again only if it is forced. The report says what will happen.
+ */
+PAWL_CHECKED pawl_error *pawl_reload(const char *state_directory, const char *table, bool is_forced,
+                                     char **report);
+/* Removes what a stopped pipeline made on other systems, and then its state. Sinks keep their data.
+ * The report has a line for each thing; without `for_real`, nothing else happens. The file gives
+ * the addresses and passwords; NULL is the one that last ran. */
+PAWL_CHECKED pawl_error *pawl_drop(const char *file, const char *state_directory, bool for_real,
+                                   char **report);
+
+/* Replicas copy a PostgreSQL database's tables, and keep them in sync. See docs/replicate.md. */
+
+typedef struct pawl_replica pawl_replica;
+
+/* The target is a PostgreSQL URL or sqlite:PATH. Nothing is connected to or touched yet. */
+PAWL_CHECKED pawl_error *pawl_replica_open(const char *source_url, const char *target_url,
+                                           const char *state_directory, pawl_replica **replica);
+PAWL_API void pawl_replica_close(pawl_replica *replica);
+/* Narrows the replica from all tables to these, named as in SQL, with commas between them. */
+PAWL_CHECKED pawl_error *pawl_replica_add_tables(pawl_replica *replica, const char *names);
+/* Pipelines that are made afterwards log there too. */
+PAWL_API void pawl_replica_on_log(pawl_replica *replica, pawl_log_function *log, void *context);
+
+/* Asks the source for its tables, logs what is not copied, and gives the pipeline that copies the
+ * rest, which does not depend on this handle. Running it removes from the state directory the
+ * tables that it no longer has. While the source is down, the last run's tables serve, except for a
+ * cut-over. */
+PAWL_CHECKED pawl_error *pawl_replica_pipeline(pawl_replica *replica, bool is_cut_over,
+                                               pawl_pipeline **pipeline);
+/* The same pipeline as the text of a file, without passwords. */
+PAWL_CHECKED pawl_error *pawl_replica_print(pawl_replica *replica, char **sql);
+
+/* These two are for a cut-over, once the pipeline has run. The first sets the target's sequences to
+ * the source's; the second gives a table of both sides' row counts, for people. */
+PAWL_CHECKED pawl_error *pawl_replica_set_sequences(pawl_replica *replica);
+PAWL_CHECKED pawl_error *pawl_replica_count_rows(pawl_replica *replica, char **report);
+
+/* pawl_drop for a replica. It works whatever has become of the source's tables. */
+PAWL_CHECKED pawl_error *pawl_replica_drop(pawl_replica *replica, bool for_real, char **report);
 
 #ifdef __cplusplus
 }

@@ -10,7 +10,8 @@ import pytest
 
 from support.pawl import ROOT, Pawl, wait_for
 
-COMMANDS = ["run", "check", "query", "tail", "status", "verify", "init", "demo", "help"]
+COMMANDS = ["run", "check", "query", "tail", "status", "verify"]
+COMMANDS += ["replicate", "reload", "drop", "init", "demo", "help"]
 PIPELINE = """
 CREATE TABLE notes (id bigint, note text) WITH (connector = 'file', path = 'notes.jsonl');
 CREATE MATERIALIZED VIEW seen AS SELECT id, note, count(*) AS times FROM notes GROUP BY id, note;

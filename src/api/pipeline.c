@@ -68,9 +68,8 @@ pawl_error *pawl_pipeline_set(pawl_pipeline *pipeline, const char *name, const c
 pawl_error *pawl_pipeline_rebuild(pawl_pipeline *pipeline, const char *name)
 {
     struct error error;
-    struct definition *definition = &pipeline->definition;
     return api_outcome(pipeline_require_idle(pipeline, &error) &&
-                           names_add(&definition->rebuilt, name, &definition->arena, &error),
+                           definition_rebuild(&pipeline->definition, name, &error),
                        &error);
 }
 

@@ -1,12 +1,24 @@
 #include "command.h"
 
+#include "invocation.h"
 #include "nearest.h"
 
 #include <string.h>
 
 const struct command *const all_commands[] = {
-    &run_command,    &check_command, &query_command, &tail_command, &status_command,
-    &verify_command, &init_command,  &demo_command,  &help_command, NULL,
+    &run_command,
+    &check_command,
+    &query_command,
+    &tail_command,
+    &status_command,
+    &verify_command,
+    &replicate_command,
+    &reload_command,
+    &drop_command,
+    &init_command,
+    &demo_command,
+    &help_command,
+    NULL,
 };
 
 const struct option common_options[] = {
@@ -24,7 +36,10 @@ const struct command *command_find(const char *name)
             return *command;
         nearest_consider(&nearest, (*command)->name);
     }
-    console_message("unknown command \"%s\"", name);
+    if (invocation_is_url(name))
+        console_message("a command must come before a URL");
+    else
+        console_message("unknown command \"%s\"", name);
     if (nearest.name)
         console_hint("did you mean \"%s\"?", nearest.name);
     else

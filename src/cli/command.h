@@ -18,7 +18,8 @@ struct invocation;
 
 struct command {
     const char *name;
-    const char *operands[MAX_OPERANDS]; /* what help calls them; "[NAME]" may be left out */
+    /* What help calls them. One with a bracket may be left out, and one with "URL" may be a URL. */
+    const char *operands[MAX_OPERANDS];
     const char *summary;
     const char *description;
     const struct option *options; /* NULL, or ended by one without a name */
@@ -26,7 +27,8 @@ struct command {
 };
 
 extern const struct command run_command, check_command, query_command, tail_command, status_command,
-    verify_command, init_command, demo_command, help_command;
+    verify_command, replicate_command, reload_command, drop_command, init_command, demo_command,
+    help_command;
 
 /* In the order that help shows them, and ended by NULL. */
 extern const struct command *const all_commands[];

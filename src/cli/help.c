@@ -15,7 +15,11 @@ static int print_synopsis(FILE *stream, const struct command *command)
 
 static void print_summary(FILE *stream, int column, const char *summary)
 {
-    fprintf(stream, "%*s%s\n", column < SUMMARY_COLUMN ? SUMMARY_COLUMN - column : 1, "", summary);
+    if (column >= SUMMARY_COLUMN) {
+        fputc('\n', stream);
+        column = 0;
+    }
+    fprintf(stream, "%*s%s\n", SUMMARY_COLUMN - column, "", summary);
 }
 
 static void print_options(FILE *stream, const struct option *options)

@@ -11,11 +11,11 @@ static enum exit_status init(const struct invocation *invocation)
 
 const struct command init_command = {
     .name = "init",
-    .operands = {"FILE"},
-    .summary = "Print a starter pipeline for a data file",
-    .description =
-        "Finds the columns of a CSV or JSON Lines file, and prints a pipeline that reads\n"
-        "it.\n\n"
-        "  pawl init orders.csv > orders.sql\n",
+    .operands = {"FILE_OR_URL"},
+    .summary = "Print a starter pipeline for a file or database",
+    .description = "Finds the columns of a CSV or JSON Lines file, or the tables of a PostgreSQL\n"
+                   "database, and prints a pipeline that reads them.\n\n"
+                   "  pawl init orders.csv > orders.sql\n"
+                   "  pawl init postgres://app@db1/shop > shop.sql\n",
     .run = init,
 };

@@ -11,6 +11,18 @@ static bool is_option(const char *word)
     return word[0] == '-' && word[1] != '\0' && strcspn(word, "=") <= strcspn(word, " \t\n");
 }
 
+bool invocation_is_url(const char *word)
+{
+    const char *after = word + strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789+");
+    return strncmp(after, "://", strlen("://")) == 0 || strstr(word, "password=");
+}
+
+/* Whether it is, or is a piece of, something that may hold a password. */
+static bool may_be_secret(const char *word)
+{
+    return invocation_is_url(word) || strstr(word, "://") || strchr(word, '@');
+}
+
 static const struct option *find_among(const struct option *options, const char *word)
 {
     size_t size = strcspn(word, "=");
@@ -61,7 +73,7 @@ static void consider_options(struct nearest *nearest, const struct option *optio
 static enum exit_status refuse_option(const struct command *command, const char *word)
 {
     char name[64];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "=:"), word);
     struct nearest nearest = {.typed = name};
     consider_options(&nearest, command ? command->options : NULL);
     consider_options(&nearest, common_options);
@@ -89,7 +101,7 @@ static enum exit_status take_option(struct invocation *invocation, char ***word)
     const char *next = (*word)[1];
     if (option->value && !equals && next && !find_option(invocation->command, next))
         value = *++*word;
-    if (option->value && !*value) {
+    if (option->value && (!*value || invocation_is_url(value))) {
         console_message("%s needs a value: %s %s", option->name, option->name, option->value);
         return point_to_help(invocation->command);
     }
@@ -101,12 +113,20 @@ static enum exit_status take_operand(struct invocation *invocation, const char *
 {
     const struct command *command = invocation->command;
     for (size_t i = 0; command && i < MAX_OPERANDS && command->operands[i]; i++) {
-        if (!invocation->operands[i]) {
-            invocation->operands[i] = word;
-            return EXIT_OK;
+        if (invocation->operands[i])
+            continue;
+        const char *name = command->operands[i];
+        if (!strstr(name, "URL") && strcmp(name, "SQL") != 0 && invocation_is_url(word)) {
+            console_message("%s needs the argument %s, not a URL", command->name, name);
+            return point_to_help(command);
         }
+        invocation->operands[i] = word;
+        return EXIT_OK;
     }
-    console_message("unexpected argument \"%s\"", word);
+    if (may_be_secret(word))
+        console_message("there is one argument too many");
+    else
+        console_message("unexpected argument \"%s\"", word);
     return point_to_help(command);
 }
 
@@ -117,7 +137,7 @@ static enum exit_status require_operands(const struct invocation *invocation)
         invocation_option(invocation, "--version"))
         return EXIT_OK;
     for (size_t i = 0; i < MAX_OPERANDS && command->operands[i]; i++) {
-        if (!invocation->operands[i] && command->operands[i][0] != '[') {
+        if (!invocation->operands[i] && !strpbrk(command->operands[i], "[]")) {
             console_message("%s needs the argument %s", command->name, command->operands[i]);
             return point_to_help(command);
         }

@@ -1,13 +1,14 @@
 /* `run` and `check`, the commands that take a pipeline file. */
-#include "invocation.h"
+#include "run.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
-static void print_log(void *context, pawl_log_level level, const char *message, const char *hint)
+void run_print_log(void *context, pawl_log_level level, const char *message, const char *hint)
 {
     (void)context;
     console_message("%s%s", level == PAWL_LOG_WARNING ? "warning: " : "", message);
@@ -42,6 +43,14 @@ static enum exit_status apply_option(pawl_pipeline *pipeline, struct given_optio
     return EXIT_OK;
 }
 
+enum exit_status run_apply_options(pawl_pipeline *pipeline, const struct invocation *invocation)
+{
+    enum exit_status status = EXIT_OK;
+    for (size_t i = 0; i < invocation->option_count && status == EXIT_OK; i++)
+        status = apply_option(pipeline, invocation->options[i]);
+    return status;
+}
+
 typedef enum exit_status pipeline_action(pawl_pipeline *, const struct invocation *);
 
 static enum exit_status with_pipeline(const struct invocation *invocation, pipeline_action *action)
@@ -51,11 +60,9 @@ static enum exit_status with_pipeline(const struct invocation *invocation, pipel
         pawl_pipeline_open(invocation->operands[0], invocation->state_directory, &pipeline);
     if (error)
         return console_outcome(error);
-    pawl_pipeline_on_log(pipeline, print_log, NULL);
+    pawl_pipeline_on_log(pipeline, run_print_log, NULL);
 
-    enum exit_status status = EXIT_OK;
-    for (size_t i = 0; i < invocation->option_count && status == EXIT_OK; i++)
-        status = apply_option(pipeline, invocation->options[i]);
+    enum exit_status status = run_apply_options(pipeline, invocation);
     if (status == EXIT_OK)
         status = action(pipeline, invocation);
     pawl_pipeline_close(pipeline);
@@ -71,12 +78,27 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
-static void *stop_on_signal(void *pipeline)
+void run_release_signals(void)
 {
     sigset_t signals = stop_signals();
+    /* This fails only for a wrong first argument. */
+    (void)pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+struct stopper {
+    pawl_pipeline *pipeline;
+    atomic_bool has_stopped;
+};
+
+static void *stop_on_signal(void *argument)
+{
+    struct stopper *stopper = argument;
+    sigset_t signals = stop_signals();
     int received;
-    if (sigwait(&signals, &received) == 0)
-        pawl_pipeline_stop(pipeline);
+    if (sigwait(&signals, &received) == 0) {
+        stopper->has_stopped = true;
+        pawl_pipeline_stop(stopper->pipeline);
+    }
     return NULL;
 }
 
@@ -92,21 +114,30 @@ static void allow_more_open_files(void)
 }
 
 /* Every other thread inherits the blocked signals, so none is ever interrupted by one. */
-static enum exit_status run_pipeline(pawl_pipeline *pipeline, const struct invocation *invocation)
+enum exit_status run_until_done(pawl_pipeline *pipeline, const struct invocation *invocation,
+                                bool *was_stopped)
 {
+    struct stopper stopper = {.pipeline = pipeline};
     sigset_t signals = stop_signals();
     pthread_t waiter;
     int code = pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    if (code != 0 || (code = pthread_create(&waiter, NULL, stop_on_signal, pipeline)) != 0) {
+    if (code != 0 || (code = pthread_create(&waiter, NULL, stop_on_signal, &stopper)) != 0) {
         console_message("cannot start a thread: %s", strerror(code));
         return EXIT_FAILED;
     }
     allow_more_open_files();
     bool once = invocation_option(invocation, "--once");
     pawl_error *error = once ? pawl_pipeline_run_once(pipeline) : pawl_pipeline_run(pipeline);
+    *was_stopped = stopper.has_stopped;
     pthread_kill(waiter, SIGINT);
     pthread_join(waiter, NULL);
     return console_outcome(error);
+}
+
+static enum exit_status run_pipeline(pawl_pipeline *pipeline, const struct invocation *invocation)
+{
+    bool was_stopped;
+    return run_until_done(pipeline, invocation, &was_stopped);
 }
 
 static enum exit_status print_plan(pawl_pipeline *pipeline, const struct invocation *invocation)

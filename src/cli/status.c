@@ -3,6 +3,8 @@
 #include "invocation.h"
 #include "printable.h"
 
+#include <string.h>
+
 enum {
     MOST_SPLITS_SHOWN = 5
 };
@@ -83,11 +85,26 @@ static void print_recovery(const json_t *recovery)
     puts(" keys were put back to the checkpoint at the latest start");
 }
 
+static void print_load(const json_t *load)
+{
+    if (!json_is_object(load))
+        return;
+    print_labelled("", "  ");
+    if (json_is_true(json_object_get(load, "complete")))
+        printf("loaded: %s rows\n", count_of(load, "rows").text);
+    else if (status_count(load, "estimated_rows") > 0)
+        printf("loading: %s of about %s rows\n", count_of(load, "rows").text,
+               count_of(load, "estimated_rows").text);
+    else
+        printf("loading: %s rows so far\n", count_of(load, "rows").text);
+}
+
 static void print_source(const json_t *source)
 {
     print_labelled("Source", status_text(source, "name"));
     printf(": %s records, %s rejected\n", count_of(source, "records").text,
            count_of(source, "rejected").text);
+    print_load(json_object_get(source, "load"));
 
     /* Files are read in name order, so the last ones are where the work is. */
     const json_t *splits = json_object_get(source, "splits");
@@ -104,6 +121,35 @@ static void print_source(const json_t *source)
         printf(": read to %s, checkpointed to %s\n", count_of(split, "read").text,
                count_of(split, "committed").text);
     }
+}
+
+static const char *slot_name(const json_t *sources, size_t index)
+{
+    return status_text(json_object_get(json_array_get(sources, index), "slot"), "name");
+}
+
+/* The tables of one database share a slot, which is shown once. */
+static void print_slots(const json_t *sources)
+{
+    for (size_t i = 0; i < json_array_size(sources); i++) {
+        size_t first = 0;
+        while (strcmp(slot_name(sources, first), slot_name(sources, i)) != 0)
+            first++;
+        if (first < i || !*slot_name(sources, i))
+            continue;
+        const json_t *slot = json_object_get(json_array_get(sources, i), "slot");
+        print_labelled("Slot", slot_name(sources, i));
+        if (json_is_integer(json_object_get(slot, "wal_bytes")))
+            printf(": holds %.1f MB of WAL", (double)status_count(slot, "wal_bytes") / 1e6);
+        putchar('\n');
+    }
+}
+
+static void print_sink(const json_t *sink)
+{
+    print_labelled("Sink", status_text(sink, "name"));
+    printf(": %s batches delivered, %s waiting\n", count_of(sink, "delivered_batches").text,
+           count_of(sink, "staged_batches").text);
 }
 
 static struct grouped sum_over_buckets(const json_t *table, const char *field)
@@ -153,7 +199,9 @@ static void print_for_people(const json_t *status)
     print_recovery(json_object_get(status, "recovery"));
     print_keys(json_object_get(status, "keys"));
     print_each(status, "sources", print_source);
+    print_slots(json_object_get(status, "sources"));
     print_each(status, "tables", print_stored_table);
+    print_each(status, "sinks", print_sink);
     print_each(status, "problems", print_problem);
 }
 

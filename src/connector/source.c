@@ -2,6 +2,7 @@
 
 #include "connector/app/app_source.h"
 #include "connector/file/file_source.h"
+#include "connector/postgres/replicate/starter.h"
 
 static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE, &APP_SOURCE_TYPE};
 
@@ -42,9 +43,11 @@ bool source_list_splits(const char *connector, struct slice position, struct are
 
 bool source_starter_pipeline(const char *location, struct buffer *sql, struct error *error)
 {
+    if (postgres_starter_takes(location))
+        return postgres_starter(location, sql, error);
     if (*location && !strstr(location, "://"))
         return file_source_starter(location, sql, error);
     /* A URL may hold a password, so it is not repeated. */
-    error_set(error, ERROR_INVALID, "only local files are supported");
-    return FAIL_HINT(error, "name a JSON Lines or CSV file, a folder or a glob");
+    error_set(error, ERROR_INVALID, "only local files and PostgreSQL are supported");
+    return FAIL_HINT(error, "name a JSON Lines or CSV file, a folder, a glob or a postgres:// URL");
 }
