@@ -14,7 +14,7 @@ from bench.report import Result
 from bench.running import Pipeline
 from bench.workspace import BenchmarkError, Workspace, names_from, positive
 
-PARTS = ["load", "backlog", "latency"]
+PHASES = ["load", "backlog", "latency"]
 ROWS_PER_BACKLOG_TRANSACTION = 50
 COMMITS_PER_SECOND = 500
 
@@ -46,7 +46,7 @@ END $$"""
 
 
 def add_options(group: argparse._ArgumentGroup) -> None:
-    group.add_argument("--parts", **names_from(PARTS), help="what to measure")
+    group.add_argument("--phases", **names_from(PHASES), help="what to measure")
     group.add_argument("--table-rows", type=positive, default=5_000_000, help="rows to copy")
     group.add_argument("--latency-seconds", type=positive, default=15, help="time under writes")
 
@@ -158,13 +158,13 @@ def run(workspace: Workspace, options: argparse.Namespace) -> Iterator[Result]:
         source.run(SCHEMA, FILL.format(rows=options.table_rows), "VACUUM ANALYZE orders")
         pawl = Pawl(source, target_server, Pipeline(workspace, scratch, Path()))
         built_in = BuiltIn(source, target_server, "by_subscription")
-        if "load" in options.parts:
+        if "load" in options.phases:
             dump = Dump(source, target_server, "by_dump")
             yield from measure_loads(pawl, built_in, dump, options.repeat)
         else:
             pawl.load()
             built_in.load()
-        if "backlog" in options.parts:
+        if "backlog" in options.phases:
             yield from measure_backlog(pawl, built_in, options.table_rows, options.repeat)
-        if "latency" in options.parts:
+        if "latency" in options.phases:
             yield from measure_latencies(pawl, built_in, options.latency_seconds)
