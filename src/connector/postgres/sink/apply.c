@@ -12,7 +12,8 @@
 #include "connector/postgres/sink/net_sql.h"
 
 /* How far to look for the end of a source statement whose rows need each other. */
-#define GROWN_PIECE_MAX 32
+#define GROWN_PIECE_CHANGES 32
+#define GROWN_PIECE_BYTES MIB
 
 struct applier {
     struct session *session;
@@ -96,7 +97,9 @@ static bool apply_piece(struct applier *applier, const struct change *changes, s
         if (is_applied)
             return true;
     }
-    for (*size = 2; *size < MIN(count, GROWN_PIECE_MAX); ++*size) {
+    size_t bytes = changes[0].event.body.size;
+    for (*size = 2; *size < MIN(count, GROWN_PIECE_CHANGES) && bytes < GROWN_PIECE_BYTES; ++*size) {
+        bytes += changes[*size - 1].event.body.size;
         TRY(try_at_once(applier, changes, *size, &is_applied, error));
         if (is_applied)
             return true;
