@@ -71,3 +71,10 @@ def postgres(postgres_server: Server) -> Iterator[Database]:
     """An empty database on a real PostgreSQL 15."""
     with postgres_server.database() as database:
         yield database
+
+
+@pytest.fixture
+def target(postgres_server: Server) -> Iterator[Database]:
+    """A second empty database on the same server."""
+    with postgres_server.database() as database:
+        yield database

@@ -20,12 +20,6 @@ from support.postgres import Server
 ROWS = 1500
 
 
-@pytest.fixture
-def target(postgres_server):
-    with postgres_server.database() as database:
-        yield database
-
-
 @pytest.mark.parametrize(
     ("stage", "passes"),
     [

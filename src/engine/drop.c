@@ -3,6 +3,8 @@
 #include "connector/postgres/postgres_source.h"
 #include "engine/directory.h"
 
+#include <stdlib.h>
+
 static bool read_record(const char *directory, struct record *record, struct error *error)
 {
     struct buffer bytes = {0};
@@ -44,19 +46,40 @@ static bool drop_ledgers(const struct definition *definition, struct owner owner
     return true;
 }
 
-/* With the state goes the only trace of a slot's name, so none may be left behind unnoticed. */
-static bool check_sources_given(const struct definition *definition, const struct record *record,
-                                struct error *error)
+static bool check_slot_reached(const struct relation_record *source,
+                               const struct capture_status *reached, size_t count,
+                               struct error *error)
 {
-    for (size_t i = 0; !definition->database_count && i < record->relation_count; i++) {
-        if (!relation_record_is_captured(&record->relations[i]))
-            continue;
-        error_set(error, ERROR_INVALID,
-                  "%s has no PostgreSQL source, but the state in %s has \"%s\"", definition->file,
-                  definition->directory, record->relations[i].name);
-        return FAIL_HINT(error, "name the pipeline that ran there");
-    }
-    return true;
+    struct capture_status stored;
+    TRY(postgres_position_describe(buffer_slice(&source->position), &stored, error));
+    bool is_reached = !*stored.slot;
+    for (size_t i = 0; !is_reached && i < count; i++)
+        is_reached =
+            reached[i].system_id == stored.system_id && !strcmp(reached[i].slot, stored.slot);
+    if (is_reached)
+        return true;
+    error_set(error, ERROR_INVALID,
+              "no source given is the database that \"%s\" came from, with the slot %s",
+              source->name, stored.slot);
+    return FAIL_HINT(
+        error, "name the source that ran; if that is gone, remove the state directory by hand");
+}
+
+/* With the state goes the only trace of a slot's name, so none may be left behind unnoticed. */
+static bool check_slots_reached(const struct definition *definition, const struct record *record,
+                                struct owner owner, struct error *error)
+{
+    size_t count = definition->database_count;
+    struct capture_status *reached = calloc(count + 1, sizeof *reached);
+    bool ok = reached || FAIL_MEMORY(error);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = postgres_source_identify(definition->databases[i].relations[0], owner, &reached[i],
+                                      error);
+    for (size_t i = 0; ok && i < record->relation_count; i++)
+        ok = !relation_record_is_captured(&record->relations[i]) ||
+             check_slot_reached(&record->relations[i], reached, count, error);
+    free(reached);
+    return ok;
 }
 
 bool drop_pipeline(const struct definition *definition, bool for_real, struct buffer *report,
@@ -68,9 +91,9 @@ bool drop_pipeline(const struct definition *definition, bool for_real, struct bu
     struct owner owner = {0};
     bool was_created;
     bool ok = read_record(directory, &record, error) &&
-              check_sources_given(definition, &record, error) &&
               directory_lock_for_writing(directory, &lock, &was_created, error) &&
-              directory_owner(directory, &record, &owner, error);
+              directory_owner(directory, &record, &owner, error) &&
+              check_slots_reached(definition, &record, owner, error);
     for (size_t i = 0; ok && i < definition->database_count; i++)
         ok = postgres_source_drop(definition->databases[i].relations[0], owner, for_real, report,
                                   error);

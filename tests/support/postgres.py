@@ -140,6 +140,11 @@ class Server:
             self._process.wait()
         self._process = None
 
+    def copy_data(self, backup: str) -> None:
+        """Replaces the stopped server's data by a copy of another folder beside it."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        subprocess.run(["cp", "-a", backup, "data"], check=True, **self._options)
+
     def url(self, database: str) -> str:
         return f"postgresql://postgres:{self.password}@127.0.0.1:{self._port}/{database}"
 
@@ -161,6 +166,7 @@ class Server:
     def _drop(self, name: str) -> None:
         """A slot that is in use keeps its database, so the sessions end first."""
         with connect(self.url("postgres")) as admin:
+            admin.execute("SET synchronous_commit = local")
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false".encode())
             admin.execute(
                 "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots"

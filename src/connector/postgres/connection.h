@@ -22,8 +22,9 @@ struct postgres_config {
 struct postgres {
     PGconn *raw; /* does not block */
     const atomic_bool *stopping;
-    char name[200];   /* "host:port/database" */
-    char sqlstate[6]; /* of the last error from the server */
+    char name[200];          /* "host:port/database" */
+    char sqlstate[6];        /* of the last error from the server */
+    bool has_prepared_facts; /* see source/facts.c */
 };
 
 /* Errors are ERROR_INVALID, and repeat nothing of the URL. */

@@ -73,7 +73,8 @@ void postgres_source_health(struct postgres_source *source, struct postgres_heal
 
 /* What a saved position says. */
 struct capture_status {
-    char slot[64]; /* empty until there is one */
+    char slot[64];      /* empty until there is one */
+    uint64_t system_id; /* of its server */
     uint64_t lsn, wal_bytes;
     uint64_t rows, estimated_rows;
     bool is_loaded;
@@ -88,6 +89,9 @@ MUST_CHECK bool postgres_position_reload(struct buffer *position, bool is_forced
 /* Fails with what would keep the tables from being followed. Changes nothing. */
 MUST_CHECK bool postgres_source_preflight(const struct postgres_source_config *config,
                                           struct error *error);
+/* Sets the server's id, and the name that the slot has or would have there. */
+MUST_CHECK bool postgres_source_identify(const struct relation *relation, struct owner owner,
+                                         struct capture_status *status, struct error *error);
 /* Removes the slot and the publication from the source's database. Appends a line for each, and
  * without `for_real` does only that. */
 MUST_CHECK bool postgres_source_drop(const struct relation *relation, struct owner owner,

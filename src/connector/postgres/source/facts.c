@@ -9,19 +9,17 @@
     "WITH RECURSIVE tree(oid) AS (SELECT $1::oid UNION ALL SELECT inhrelid FROM tree"              \
     " JOIN pg_class p ON p.oid = tree.oid AND p.relkind = 'p'"                                     \
     " JOIN pg_inherits ON inhparent = p.oid),"                                                     \
-    " keys AS (SELECT i.indrelid, (i.indkey::int2[])[0:i.indnkeyatts - 1] AS columns, i.indclass"  \
+    " keys AS (SELECT i.indrelid, (i.indkey::int2[])[0:i.indnkeyatts - 1] AS columns"              \
     " FROM tree JOIN pg_class c USING (oid) JOIN pg_index i ON i.indrelid = c.oid"                 \
     " WHERE i.indimmediate AND i.indisvalid"                                                       \
     " AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END"              \
     " AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''"      \
     "  AND attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]))) "
 
-static const char TABLE_SQL[] = WITH_TREE
+static const char TABLE_SQL[] =
     "SELECT format('%I.%I', n.nspname, c.relname),"
     " (SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
     "  WHERE r.prrelid = c.oid AND p.pubname = $2),"
-    " (SELECT string_agg(DISTINCT o.opcnamespace::regnamespace::text, ', ') FROM keys"
-    "  JOIN pg_opclass o ON o.oid = ANY (indclass::oid[]) WHERE indrelid = c.oid),"
     " CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
     "  THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, current_user) END,"
     " CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN"
@@ -116,11 +114,10 @@ static bool read_table(const PGresult *result, struct table_facts *facts)
     table->shape.table = text_at(result, 0, 0, &table->memory);
     table->shape.is_copy = true;
     table->listing = (uint32_t)number_at(result, 0, 1);
-    facts->search_path = text_at(result, 0, 2, &table->memory);
-    TRY(table->shape.table && facts->search_path);
+    TRY(table->shape.table);
     for (int i = 0; i < (int)COUNT_OF(TABLE_DEFECTS); i++)
-        TRY(PQgetisnull(result, 0, 3 + i) || add_defect(facts, table->shape.table, TABLE_DEFECTS[i],
-                                                        text_at(result, 0, 3 + i, &table->memory)));
+        TRY(PQgetisnull(result, 0, 2 + i) || add_defect(facts, table->shape.table, TABLE_DEFECTS[i],
+                                                        text_at(result, 0, 2 + i, &table->memory)));
     return true;
 }
 
@@ -174,11 +171,28 @@ static bool read_leaves(const PGresult *result, struct table_facts *facts)
     return true;
 }
 
-static bool ask(struct postgres *postgres, const char *sql, const char *const *parameters,
-                bool (*read)(const PGresult *, struct table_facts *), struct table_facts *facts,
-                struct error *error)
+/* These take far longer to plan than to run. */
+static bool prepare_questions(struct postgres *postgres, struct error *error)
 {
-    PGresult *result = postgres_query(postgres, sql, parameters, error);
+    if (postgres->has_prepared_facts)
+        return true;
+    struct buffer sql = {0};
+    buffer_printf(&sql,
+                  "PREPARE pawl_table(oid, text) AS %s; PREPARE pawl_columns(oid) AS %s;"
+                  " PREPARE pawl_leaves(oid) AS %s",
+                  TABLE_SQL, COLUMNS_SQL, LEAVES_SQL);
+    postgres->has_prepared_facts = postgres_run(postgres, buffer_string(&sql), NULL, error);
+    buffer_free(&sql);
+    return postgres->has_prepared_facts;
+}
+
+static bool ask(struct postgres *postgres, const char *name, int count,
+                const char *const *parameters, bool (*read)(const PGresult *, struct table_facts *),
+                struct table_facts *facts, struct error *error)
+{
+    TRY(PQsendQueryPrepared(postgres->raw, name, count, parameters, NULL, NULL, 0) ||
+        postgres_fail(postgres, error));
+    PGresult *result = postgres_finish(postgres, error);
     TRY(result);
     bool ok = read(result, facts) || FAIL_MEMORY(error);
     PQclear(result);
@@ -190,13 +204,19 @@ bool facts_fetch(struct postgres *postgres, uint32_t oid, const char *publicatio
 {
     struct number_text id = number_text_of(oid);
     *facts = (struct table_facts){.table.oid = oid};
-    /* Types are named with their schemas, and the three answers agree. */
-    return postgres_run(postgres,
-                        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL search_path = pg_catalog",
-                        NULL, error) &&
-           ask(postgres, TABLE_SQL, PARAMETERS(id.text, publication), read_table, facts, error) &&
-           ask(postgres, COLUMNS_SQL, PARAMETERS(id.text), read_columns, facts, error) &&
-           ask(postgres, LEAVES_SQL, PARAMETERS(id.text), read_leaves, facts, error) &&
+    /* Types are named with their schemas, and the three answers agree. The planner takes the tree
+     * for large, and would read whole catalogs. */
+    return postgres_run(
+               postgres,
+               "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL search_path = pg_catalog;"
+               " SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off;"
+               " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off",
+               NULL, error) &&
+           prepare_questions(postgres, error) &&
+           ask(postgres, "pawl_table", 2, PARAMETERS(id.text, publication), read_table, facts,
+               error) &&
+           ask(postgres, "pawl_columns", 1, PARAMETERS(id.text), read_columns, facts, error) &&
+           ask(postgres, "pawl_leaves", 1, PARAMETERS(id.text), read_leaves, facts, error) &&
            postgres_run(postgres, "COMMIT", NULL, error);
 }
 

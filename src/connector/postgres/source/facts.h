@@ -44,7 +44,6 @@ struct table_facts {
     /* Why this role cannot follow it without harm, and the statement that fixes
      * that. Both are NULL if nothing is wrong. */
     const char *defect, *fix;
-    const char *search_path; /* under which its key's operators are found */
 };
 
 /* Takes no lock on the table. Free the facts even if this fails. */

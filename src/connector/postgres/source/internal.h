@@ -45,10 +45,11 @@ struct source_table {
 struct loader {
     struct thread thread;
     struct source_table *table;
+    struct postgres postgres; /* kept from one table to the next */
     atomic_bool stopping, is_done;
     _Atomic int64_t asked_ms; /* since when it has been waiting for rows, or 0 */
     struct error error;       /* why it is done; ERROR_NONE after the last batch */
-    int64_t retry_at_ms, retry_pause_ms;
+    int64_t started_ms, retry_at_ms, retry_pause_ms;
 };
 
 /* The transaction that is being decoded. */
@@ -94,6 +95,7 @@ struct postgres_source {
     uint64_t sent_lsn; /* in the last parcel */
     int64_t sent_ms, replied_ms, measured_ms, watched_ms, listed_ms;
     uint64_t replied_lsn;
+    uint64_t verified_lsn; /* how far this connection has agreed with the position */
     struct log_writer spool;
     struct source_table *loading;
     enum load_phase loading_phase; /* the stream's own copy, which lags the loader's */

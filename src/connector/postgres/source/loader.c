@@ -19,8 +19,7 @@ struct load {
     struct postgres_source *source;
     struct source_table *table;
     const struct row_shape *shape;
-    struct postgres postgres;
-    struct table_facts facts;
+    struct postgres *postgres;
     struct buffer sql, lines;
     size_t last_line; /* where it starts */
     uint64_t line_count;
@@ -82,12 +81,12 @@ static bool await_writers(struct load *load, struct error *error)
         buffer_printf(&load->sql, ",%" PRIu32, table->leaves[i].oid);
     buffer_put_byte(&load->sql, '}');
     TRY(buffer_string(&load->sql) || FAIL_MEMORY(error));
-    PGresult *writers = postgres_query(&load->postgres, sql, PARAMETERS(load->sql.data, ""), error);
+    PGresult *writers = postgres_query(load->postgres, sql, PARAMETERS(load->sql.data, ""), error);
     for (int64_t started_ms = clock_steady_ms(); writers && !PQgetisnull(writers, 0, 0);) {
         if (clock_steady_ms() - started_ms > WAIT_PATIENCE_MS) {
             error_set(error, ERROR_IO,
                       "%s: the load of %s waits for a transaction that writes to it",
-                      load->postgres.name, load->shape->table);
+                      load->postgres->name, load->shape->table);
             error_set_hint(error, "end that transaction; its process is %s",
                            PQgetisnull(writers, 0, 1) ? "none, as it is prepared"
                                                       : PQgetvalue(writers, 0, 1));
@@ -95,7 +94,7 @@ static bool await_writers(struct load *load, struct error *error)
         }
         clock_sleep_ms(WRITERS_POLL_MS);
         PGresult *left = postgres_query(
-            &load->postgres, sql, PARAMETERS(load->sql.data, PQgetvalue(writers, 0, 0)), error);
+            load->postgres, sql, PARAMETERS(load->sql.data, PQgetvalue(writers, 0, 0)), error);
         PQclear(writers);
         writers = left;
     }
@@ -111,7 +110,7 @@ static bool estimate_rows(struct load *load, struct error *error)
     buffer_put_string(&load->sql, "EXPLAIN ");
     loader_put_select(&load->table->position.table, &load->sql);
     const char *plan =
-        postgres_value(&load->postgres, buffer_string(&load->sql), NULL, &load->scratch, error);
+        postgres_value(load->postgres, buffer_string(&load->sql), NULL, &load->scratch, error);
     TRY(plan);
     const char *rows = strrchr(plan, '(') ? strstr(strrchr(plan, '('), " rows=") : NULL;
     if (rows)
@@ -140,7 +139,7 @@ static bool cursor_after_lines(struct load *load, struct buffer *cursor, struct 
 static bool await_room(struct load *load, struct error *error)
 {
     struct loader *loader = &load->source->loader;
-    bool holds_snapshot = PQtransactionStatus(load->postgres.raw) != PQTRANS_IDLE;
+    bool holds_snapshot = PQtransactionStatus(load->postgres->raw) != PQTRANS_IDLE;
     loader->asked_ms = 0;
     for (int64_t started_ms = clock_steady_ms(); !source_await_room(load->source, true);) {
         TRY(!loader->stopping || fail_stopped(error));
@@ -187,7 +186,7 @@ static bool send_lines(struct load *load, bool is_last, struct error *error)
 
 static bool read_lines(struct load *load, uint64_t *count, struct error *error)
 {
-    struct postgres *postgres = &load->postgres;
+    struct postgres *postgres = load->postgres;
     TRY(postgres_run(postgres, buffer_string(&load->sql), NULL, error));
     for (*count = 0;;) {
         char *line;
@@ -245,7 +244,7 @@ static bool read_whole(struct load *load, struct error *error)
                   " SELECT pg_current_snapshot()",
                   load->shape->table);
     const char *snapshot =
-        postgres_value(&load->postgres, buffer_string(&load->sql), NULL, &load->scratch, error);
+        postgres_value(load->postgres, buffer_string(&load->sql), NULL, &load->scratch, error);
     TRY(snapshot);
     buffer_put_string(&load->table->position.cursor, snapshot);
     buffer_clear(&load->sql);
@@ -253,28 +252,37 @@ static bool read_whole(struct load *load, struct error *error)
     loader_put_select(&load->table->position.table, &load->sql);
     buffer_put_string(&load->sql, ") TO STDOUT");
     uint64_t count;
-    return read_lines(load, &count, error) && send_lines(load, true, error);
+    return read_lines(load, &count, error) && postgres_run(load->postgres, "COMMIT", NULL, error) &&
+           send_lines(load, true, error);
 }
 
-/* A batch that is sorted or shared among workers costs as much as the whole table. */
+/* The key's operators must be found, and a batch that is sorted or shared among workers would cost
+ * as much as the whole table. */
 static bool prepare_session(struct load *load, struct error *error)
 {
-    return postgres_run(&load->postgres,
-                        "SELECT set_config('search_path', $1, false),"
-                        " set_config('enable_sort', 'off', false),"
-                        " set_config('max_parallel_workers_per_gather', '0', false)",
-                        PARAMETERS(load->facts.search_path), error);
+    PGresult *result = postgres_query(
+        load->postgres,
+        "SELECT to_regclass($2)::oid = $1::oid, set_config('enable_sort', 'off', false),"
+        " set_config('max_parallel_workers_per_gather', '0', false),"
+        " set_config('search_path', coalesce(string_agg(DISTINCT opcnamespace::regnamespace::text,"
+        " ', '), ''), false) FROM pg_index JOIN pg_opclass o ON o.oid = ANY (indclass::oid[])"
+        " WHERE indrelid = $1::oid AND (indisprimary OR indisreplident)",
+        PARAMETERS(number_text_of(load->table->position.table.oid).text, load->shape->table),
+        error);
+    TRY(result);
+    bool is_same = postgres_is_true(result, 0, 0);
+    PQclear(result);
+    return is_same ||
+           schema_fail(load->table, error, "%s was dropped or renamed", load->shape->table);
 }
 
 static bool load_table(struct load *load, struct error *error)
 {
     struct postgres_source *source = load->source;
     const struct table_position *position = &load->table->position;
-    TRY(source_connect(source, &load->postgres, &source->loader.stopping, false, error) &&
-        facts_fetch(&load->postgres, position->table.oid, "", &load->facts, error));
-    if (!load->facts.table.oid || strcmp(load->facts.table.shape.table, load->shape->table) != 0)
-        return schema_fail(load->table, error, "%s was dropped or renamed", load->shape->table);
-    TRY(prepare_session(load, error) &&
+    TRY((load->postgres->raw ||
+         source_connect(source, load->postgres, &source->loader.stopping, false, error)) &&
+        prepare_session(load, error) &&
         (position->rows || (await_writers(load, error) && estimate_rows(load, error))) &&
         await_room(load, error));
     if (!load->shape->key_count)
@@ -288,13 +296,14 @@ static void *run_loader(void *argument)
 {
     struct postgres_source *source = argument;
     struct loader *loader = &source->loader;
-    struct load load = {source, loader->table, .shape = &loader->table->position.table.shape};
-    if (load_table(&load, &loader->error))
+    struct load load = {source, loader->table, .shape = &loader->table->position.table.shape,
+                        .postgres = &loader->postgres};
+    if (load_table(&load, &loader->error)) {
         loader->error.kind = ERROR_NONE;
-    else
+    } else {
         error_set_place(&loader->error, "cannot load \"%s\"", loader->table->relation->name);
-    postgres_close(&load.postgres);
-    facts_free(&load.facts);
+        postgres_close(&loader->postgres);
+    }
     buffer_free(&load.sql);
     buffer_free(&load.lines);
     arena_free(&load.scratch);
@@ -308,6 +317,7 @@ bool loader_start(struct postgres_source *source, struct source_table *table, st
     struct loader *loader = &source->loader;
     assert(!table->has_moved);
     loader->table = table;
+    loader->started_ms = clock_steady_ms();
     loader->stopping = loader->is_done = false;
     return thread_start(&loader->thread, THREAD_STACK_BYTES, run_loader, source, error);
 }

@@ -377,6 +377,7 @@ static bool take_commit(struct postgres_source *source, struct reader *message, 
     uint64_t end_lsn = wire_u64(message);
     TRY((transaction->is_open && !message->failed) || fail_garbled(source, error));
     transaction->is_open = false;
+    source->verified_lsn = end_lsn;
     if (transaction->is_repeated)
         return true;
     if (transaction->has_events)

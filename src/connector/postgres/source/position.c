@@ -101,7 +101,8 @@ bool postgres_position_describe(struct slice position, struct capture_status *st
     struct saved_position saved;
     struct table_position table;
     bool ok = saved_position_read(position, &saved, &table, error);
-    *status = (struct capture_status){.lsn = saved.stream.lsn,
+    *status = (struct capture_status){.system_id = saved.stream.system_id,
+                                      .lsn = saved.stream.lsn,
                                       .wal_bytes = saved.wal_bytes,
                                       .rows = table.rows,
                                       .estimated_rows = MAX(table.estimated_rows, table.rows),

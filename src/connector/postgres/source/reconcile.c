@@ -162,6 +162,7 @@ static void settle_all_loaded(struct postgres_source *source)
         return;
     stream_add(source, NULL, (struct event){.kind = EVENT_ALL_LOADED});
     source->position.owes_all_loaded = false;
+    postgres_close(&source->loader.postgres);
 }
 
 static bool end_load(struct postgres_source *source, struct error *error)

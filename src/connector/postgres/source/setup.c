@@ -371,6 +371,21 @@ bool setup_run(struct postgres_source *source, uint64_t *start_lsn, struct error
 
 /* Removing them */
 
+bool postgres_source_identify(const struct relation *relation, struct owner owner,
+                              struct capture_status *status, struct error *error)
+{
+    struct postgres postgres = {0};
+    struct postgres_config config = {connector_option(relation, "url", ""), .owner = owner};
+    struct findings findings = {0};
+    struct server server = {0};
+    bool ok = postgres_connect(&postgres, &config, error) &&
+              check_server(&postgres, owner, &server, &findings, error);
+    postgres_close(&postgres);
+    status->system_id = server.system_id;
+    memcpy(status->slot, server.slot, sizeof status->slot);
+    return ok;
+}
+
 static bool drop_listed(struct postgres *postgres, const PGresult *listed, bool for_real,
                         struct buffer *report, struct error *error)
 {

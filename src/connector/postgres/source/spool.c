@@ -140,7 +140,9 @@ bool spool_add(struct postgres_source *source, struct event event, struct error 
 {
     static const char header[LOG_HEADER_BYTES];
     struct move move = {.shape = &source->loading->position.table.shape};
-    bool is_move = event.kind == EVENT_UPDATE && event.before.size && move.shape->key_count;
+    /* After a restart, changes from behind the marker can come before the replay is done. */
+    bool is_move = event.kind == EVENT_UPDATE && event.before.size && move.shape->key_count &&
+                   source->loading_phase != PHASE_REPLAYING;
     bool ok = !is_move || complete_move(source, &move, &event, error);
     if (ok && !source->spooled.size)
         buffer_append(&source->spooled, header, sizeof header);

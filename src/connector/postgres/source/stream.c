@@ -114,9 +114,16 @@ static bool flush_if_due(struct postgres_source *source, int64_t now_ms, struct 
 
 /* Talking to the server */
 
-static bool reply(struct postgres_source *source, bool wants_answer, struct error *error)
+/* The slot must not pass what this connection has yet to show of the server's history. */
+static uint64_t confirmable_lsn(const struct postgres_source *source)
 {
     uint64_t durable = source->acknowledged_lsn;
+    return MIN(durable, source->verified_lsn);
+}
+
+static bool reply(struct postgres_source *source, bool wants_answer, struct error *error)
+{
+    uint64_t durable = confirmable_lsn(source);
     /* Written, flushed, applied, the time, and whether to answer. */
     char message[1 + 4 * sizeof(uint64_t) + 1] = {'r'};
     wire_put_u64(&message[1], source->position.lsn);
@@ -149,7 +156,7 @@ static bool keep_in_touch(struct postgres_source *source, int64_t now_ms, struct
     if (source->stopping)
         return FAIL(error, ERROR_IO, "interrupted");
     bool is_due = now_ms - source->replied_ms >= REPLY_INTERVAL_MS;
-    TRY(!source->replication.raw || (!is_due && source->acknowledged_lsn == source->replied_lsn) ||
+    TRY(!source->replication.raw || (!is_due && confirmable_lsn(source) == source->replied_lsn) ||
         reply(source, is_due, error));
     return now_ms - source->measured_ms < MEASURE_INTERVAL_MS || measure_wal(source, error);
 }
@@ -198,6 +205,7 @@ static bool take_keepalive(struct postgres_source *source, struct reader *messag
     if (source->expects_anchor && sent_lsn > source->position.anchor_lsn)
         return stream_fail_lost(source, "the server was restored from a backup", error);
     source->position.lsn = MAX(source->position.lsn, sent_lsn);
+    source->verified_lsn = MAX(source->verified_lsn, sent_lsn);
     /* A server that is shutting down asks again as soon as it has an answer. */
     if (wants_reply && clock_steady_ms() - source->replied_ms < IDLE_MS)
         clock_sleep_ms(IDLE_MS);
@@ -258,6 +266,13 @@ static void note_flowing(struct postgres_source *source, int64_t now_ms)
     bell_ring(source->config.bell);
 }
 
+/* Nothing tells of the loader's end, and most tables are small. */
+static int64_t patience_ms(const struct postgres_source *source)
+{
+    bool may_end_soon = source->loading && clock_steady_ms() - source->loader.started_ms < IDLE_MS;
+    return may_end_soon ? 1 : IDLE_MS;
+}
+
 static bool pump(struct postgres_source *source, struct error *error)
 {
     bool had_any = true;
@@ -282,7 +297,7 @@ static bool pump(struct postgres_source *source, struct error *error)
         if (!had_any && was_busy)
             clock_sleep_ms(GATHER_MS);
         else if (!had_any)
-            TRY(postgres_receive(&source->replication, IDLE_MS, error));
+            TRY(postgres_receive(&source->replication, patience_ms(source), error));
     }
     return true;
 }
@@ -337,6 +352,7 @@ static void disconnect(struct postgres_source *source)
     source->marker.id = 0;
     source->marker.has_arrived = source->marker.trusts_filters = false;
     source->heard_ms = 0;
+    source->verified_lsn = 0;
     source->is_flowing = false;
     source->events.size = source->settled_events;
     source->spooled.size = source->settled_spooled;
@@ -408,5 +424,6 @@ void *stream_run(void *argument)
             break;
     }
     loader_stop(source);
+    postgres_close(&source->loader.postgres);
     return NULL;
 }
