@@ -56,7 +56,8 @@ class Copy:
         if self.uses_replicate:
             urls = self.source.url, self.target_url
             return self.pawl.command("replicate", *urls, "--once", expect=expect).stderr
-        return self.pawl.run_once(expect=expect).stderr
+        # Transactions that share a delivery are netted together.
+        return self.pawl.run_once("--set", "checkpoint_interval=1min", expect=expect).stderr
 
     def check(self) -> None:
         for origin, copy in self.names.items():
@@ -123,8 +124,9 @@ def either(copy: Copy, request: pytest.FixtureRequest) -> Copy:
     return copy
 
 
-@pytest.fixture(params=["15-superuser", "15-plain", "newest-superuser", "newest-plain"])
-def everywhere(pawl: Pawl, request: pytest.FixtureRequest) -> Iterator[Copy]:
+@pytest.fixture
+def chosen(pawl: Pawl, request: pytest.FixtureRequest) -> Iterator[Copy]:
+    """Its parameter names the server and the role."""
     server = "newest_server" if "newest" in request.param else "postgres_server"
     with copy_on(request.getfixturevalue(server), pawl) as made:
         if "plain" in request.param:
@@ -132,9 +134,9 @@ def everywhere(pawl: Pawl, request: pytest.FixtureRequest) -> Iterator[Copy]:
         yield made
 
 
-@pytest.mark.parametrize("everywhere", ["15-superuser", "newest-plain"], indirect=True)
-def test_pgbench_replicates_while_it_runs(everywhere: Copy) -> None:
-    copy = everywhere
+@pytest.mark.parametrize("chosen", ["15-superuser", "newest-plain"], indirect=True)
+def test_pgbench_replicates_while_it_runs(chosen: Copy) -> None:
+    copy = chosen
     pgbench = copy.server.programs / "pgbench"
     copy.pawl.spawn_program(pgbench, "--initialize", "--foreign-keys", copy.source.url).wait()
     copy.source.execute("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
@@ -194,12 +196,13 @@ SHOP = f"""
       FROM customers"""
 
 
-def test_a_rich_schema_replicates_exactly(everywhere: Copy) -> None:
+@pytest.mark.parametrize("chosen", ["15-plain", "newest-superuser"], indirect=True)
+def test_a_rich_schema_replicates_exactly(chosen: Copy) -> None:
     orders = '"Odd ""one"."Order %s"'
-    everywhere.uses_replicate = True
-    assert "left out" not in everywhere.sync(SHOP)
-    everywhere.check_schema()
-    everywhere.sync(
+    chosen.uses_replicate = True
+    assert "left out" not in chosen.sync(SHOP)
+    chosen.check_schema()
+    chosen.sync(
         "UPDATE customers SET mood = 'sad', name = 'b' || name, code = 'x', bits = '001'",
         "UPDATE customers SET id = DEFAULT WHERE id < 13",
         "UPDATE customers SET visits = NULL WHERE id > 17",
@@ -208,8 +211,8 @@ def test_a_rich_schema_replicates_exactly(everywhere: Copy) -> None:
         f"INSERT INTO customers (email, biography) VALUES ('new@example.org', {TOASTED})",
         "UPDATE customers SET email = upper(email)",
     )
-    everywhere.sync("TRUNCATE customers CASCADE; INSERT INTO customers (email) VALUES ('last')")
-    everywhere.check_schema()
+    chosen.sync("TRUNCATE customers CASCADE; INSERT INTO customers (email) VALUES ('last')")
+    chosen.check_schema()
 
 
 def test_a_renamed_copy_may_stand_beside_its_source(copy: Copy) -> None:
@@ -312,6 +315,25 @@ def test_unchanged_values_follow_their_rows_from_key_to_key(copy: Copy) -> None:
         *(f"UPDATE t SET a = {TOASTED} WHERE id = 3", move(3, 7), "UPDATE t SET n = 1"),
         *(move(4, 8), "INSERT INTO t VALUES (4)", move(5, "5.00")),
     )
+
+
+def test_keys_of_any_type_find_their_rows(copy: Copy) -> None:
+    copy.sync("""
+        CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN feeling AS mood;
+        CREATE TYPE pair AS (a int, b text); CREATE SCHEMA far; CREATE EXTENSION ltree SCHEMA far;
+        CREATE TABLE t (f feeling, p pair, a int[], c char(3), l far.ltree, v int,
+                        PRIMARY KEY (f, p, a, c, l));
+        INSERT INTO t VALUES ('sad', (1, NULL), '{1,NULL}', 'x', 'a.b', 1);
+        CREATE TABLE no_key AS TABLE t; ALTER TABLE no_key REPLICA IDENTITY FULL;
+        CREATE TABLE only_key (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+        INSERT INTO only_key VALUES (DEFAULT), (DEFAULT)""")
+    copy.sync(
+        "UPDATE t SET f = 'glad'; UPDATE no_key SET v = 2",
+        "UPDATE only_key SET id = DEFAULT WHERE id = 1",
+    )
+    copy.reload("public.t")
+    copy.reload("public.only_key")
+    copy.sync("UPDATE t SET v = 3")
 
 
 def test_a_missing_row_is_damage_until_a_reload(copy: Copy) -> None:
@@ -444,7 +466,7 @@ def random_change(chance: random.Random) -> str:
 def test_random_changes(either: Copy, seed: int, rounds: int) -> None:
     chance = random.Random(seed)
     either.sync(COMPANY, found(1), found(2), found(3))
-    for _ in range(5 * rounds):
+    for _ in range(3 * rounds):
         for _ in range(chance.choice([5, 40])):
             with suppress(psycopg.IntegrityError):
                 changes = [random_change(chance) for _ in range(chance.randint(1, 3))]

@@ -19,6 +19,7 @@ struct applier {
     struct session *session;
     struct arena memory; /* of one statement's nets */
     bool is_replacing;
+    bool may_set_aside; /* so a hopeless search can be given up */
 };
 
 static struct net *net_of(struct applier *applier, struct buffer *nets,
@@ -116,10 +117,12 @@ static bool apply_in_pieces(struct applier *applier, const struct change *change
     return true;
 }
 
-/* The number of changes up to the transaction's end that is nearest to the middle, or 0. */
-static size_t middle_cut(const struct change *changes, size_t count)
+/* The number of changes up to the transaction's end that is nearest to the middle, or 0. An
+ * unfinished transaction is the likely culprit, so it is cut off first. */
+static size_t find_cut(const struct change *changes, size_t count)
 {
-    for (size_t before = count / 2, after = before + 1; before || after < count; after++) {
+    size_t before = changes[count - 1].ends_transaction ? count / 2 : count - 1;
+    for (size_t after = before + 1; before || after < count; after++) {
         if (before && changes[--before].ends_transaction)
             return before + 1;
         if (after < count && changes[after - 1].ends_transaction)
@@ -128,22 +131,30 @@ static size_t middle_cut(const struct change *changes, size_t count)
     return 0;
 }
 
+static bool is_duplicate(const struct session *session)
+{
+    return session_failed_with(session, "23505") || session_failed_with(session, "23P01");
+}
+
 static bool apply_in_halves(struct applier *applier, const struct change *changes, size_t count,
                             struct error *error)
 {
     bool is_applied;
     TRY(try_at_once(applier, changes, count, &is_applied, error));
-    if (!is_applied && !applier->is_replacing) {
+    if (!is_applied && !applier->is_replacing && is_duplicate(applier->session)) {
         applier->is_replacing = true;
         TRY(try_at_once(applier, changes, count, &is_applied, error));
     }
     if (is_applied)
         return true;
-    size_t cut = middle_cut(changes, count);
-    if (!cut)
-        return apply_in_pieces(applier, changes, count, error);
-    return apply_in_halves(applier, changes, cut, error) &&
-           apply_in_halves(applier, changes + cut, count - cut, error);
+    size_t cut = find_cut(changes, count);
+    if (cut)
+        return apply_in_halves(applier, changes, cut, error) &&
+               apply_in_halves(applier, changes + cut, count - cut, error);
+    /* What a foreign key misses in an unfinished transaction is in a later chunk. */
+    bool is_hopeless = !changes[count - 1].ends_transaction && !is_duplicate(applier->session);
+    return !(is_hopeless && applier->may_set_aside) &&
+           apply_in_pieces(applier, changes, count, error);
 }
 
 /* Gives each copy among the changes once. */
@@ -185,6 +196,7 @@ static bool apply_linked(struct applier *applier, const struct change *changes, 
 {
     struct session *session = applier->session;
     TRY(session_run(session, "SAVEPOINT chunk", NULL, error));
+    applier->may_set_aside = true;
     if (apply_in_halves(applier, changes, count, error) &&
         session_run(session,
                     "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; RELEASE chunk",
@@ -193,6 +205,7 @@ static bool apply_linked(struct applier *applier, const struct change *changes, 
     TRY(is_between_rows(session, error) &&
         session_run(session, "ROLLBACK TO chunk; RELEASE chunk", NULL, error) &&
         set_aside(session, copies, arena, has_set_aside, error));
+    applier->may_set_aside = false;
     return apply_in_halves(applier, changes, count, error) ||
            (is_between_rows(session, error) && session_hint_at_replica(session, error));
 }

@@ -145,10 +145,13 @@ static bool match_columns(struct session *session, const struct row_shape *shape
         const char **row = find_column(rows, shape->columns[c].name);
         if (!row || *row[COLUMN_IS_GENERATED] == 't')
             return refuse_column(session, destination->full, &shape->columns[c], !row, error);
+        const char *name = session_name(session, row[COLUMN_NAME]);
         destination->columns[c] = (struct destination_column){
-            .name = keep(session, arena, session_name(session, row[COLUMN_NAME])),
+            .name = keep(session, arena, name),
             .type = keep(session, arena, row[COLUMN_TYPE]),
             .full_type = keep(session, arena, row[COLUMN_FULL_TYPE]),
+            .operand =
+                keep(session, arena, session_format(session, "%s::%s", name, row[COLUMN_TYPE])),
             .equals = keep(session, arena, row[COLUMN_EQUALS]),
             .is_comparable = *row[COLUMN_IS_COMPARABLE] == 't',
             .is_fixed = *row[COLUMN_IS_FIXED] == 't'};

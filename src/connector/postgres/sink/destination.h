@@ -12,6 +12,7 @@ struct destination_column {
     const char *name;      /* quoted */
     const char *type;      /* under any domain and without a length, so that no cast cuts a value */
     const char *full_type; /* with its length or scale */
+    const char *operand;   /* the name cast to that type: a domain over an enum has no operators */
     const char *equals;    /* the operator */
     bool is_comparable;    /* by the type's own btree equality, which json and point do not have */
     bool is_fixed;         /* an identity that UPDATE may not set */
@@ -22,7 +23,7 @@ struct destination {
     const char *full;                   /* as the user knows it */
     const char *into;                   /* that, or its staging table */
     const char *scope;                  /* `into` without tables that inherit from it */
-    const char *column_list;            /* in parentheses, or "" */
+    const char *column_list;            /* in parentheses */
     struct destination_column *columns; /* those of the shape */
     size_t column_count;
     const char **other_columns; /* the quoted names of those that only the target has */

@@ -33,7 +33,7 @@ static void put_match(const struct part *part, char prefix)
 {
     for (size_t k = 0; k < part->table->key_count; k++) {
         const struct destination_column *column = &part->table->columns[part->table->key[k]];
-        buffer_printf(&part->statement->sql, "%st.%s ", k ? " AND " : "", column->name);
+        buffer_printf(&part->statement->sql, "%st.%s ", k ? " AND " : "", column->operand);
         if (part->rows[0]->nulls >> k & 1)
             buffer_put_string(&part->statement->sql, "IS NULL");
         else if (part->table->has_key_index && !strchr(column->type, '['))

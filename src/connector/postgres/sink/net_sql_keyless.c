@@ -15,8 +15,6 @@ static bool put_rows(const struct net *net, int sign, size_t count, bool *has_nu
                       statement_add_array(statement, count),
                       sign < 0 ? table->columns[c].full_type : table->columns[c].type,
                       table->columns[c].name);
-    if (!table->column_count)
-        buffer_printf(&statement->sql, "FROM generate_series(1, %zu)", count);
     for (size_t i = 0; i < net->count; i++) {
         for (int32_t copy = 0; copy < sign * net->rows[i]->copies; copy++) {
             TRY(cells_of_row(net->rows[i]->key, net->cells, table->column_count, error));
@@ -45,7 +43,7 @@ static const char *narrowing(struct session *session, const struct destination *
     for (size_t c = 0; c < table->column_count; c++) {
         const struct destination_column *column = &table->columns[c];
         if (column->is_comparable && !has_nulls[c])
-            buffer_printf(&tests, "%st.%s %s r.%s", tests.size ? " AND " : "", column->name,
+            buffer_printf(&tests, "%st.%s %s r.%s", tests.size ? " AND " : "", column->operand,
                           column->equals, column->name);
     }
     const char *condition = session_take(session, &tests);

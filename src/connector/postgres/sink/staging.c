@@ -85,8 +85,8 @@ static const char *stays(struct session *session, const struct destination *tabl
     struct buffer condition = {0};
     for (size_t k = 0; k < table->key_count; k++) {
         const struct destination_column *column = &table->columns[table->key[k]];
-        buffer_printf(&condition, "%st.%s %s s.%s", k ? " AND " : "", column->name, column->equals,
-                      column->name);
+        buffer_printf(&condition, "%st.%s %s s.%s", k ? " AND " : "", column->operand,
+                      column->equals, column->operand);
     }
     for (size_t c = 0; c < table->column_count; c++) {
         const char *name = table->columns[c].name;
