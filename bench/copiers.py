@@ -11,7 +11,7 @@ from bench.postgres_server import PROGRAMS, Database
 from bench.running import Pipeline
 from bench.workspace import BenchmarkError
 
-CHECKSUM = "SELECT count(*), sum(hashtextextended(orders::text, 0)) FROM orders"
+CHECKSUM = "SELECT count(*), sum(hash_record_extended(orders, 0)) FROM orders"
 
 
 def dump_into(source: Database, target: Database, *options: str) -> None:

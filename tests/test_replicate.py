@@ -135,7 +135,7 @@ def test_it_follows_changes_and_shows_them_in_status(pawl, source, target):
     [slot] = slots(source)
     assert re.search(r"^Source +public.orders: .*\n +loaded: 1,200 rows$", shown, re.MULTILINE)
     assert len(re.findall(rf"^Slot +{slot}: holds [\d.]+ MB of WAL$", shown, re.MULTILINE)) == 1
-    assert re.search(r"^Sink +copy of public.orders: \d+ batches delivered", shown, re.MULTILINE)
+    assert re.search(r"^Sink +copy of public.orders: \d+ batch\w* delivered", shown, re.MULTILINE)
     stopped = run.stop()
     assert slot in stopped.stderr and "pawl drop" in stopped.stderr
     assert source.connection.info.password not in shown + stopped.stderr

@@ -105,6 +105,9 @@ static void print_source(const json_t *source)
     printf(": %s records, %s rejected\n", count_of(source, "records").text,
            count_of(source, "rejected").text);
     print_load(json_object_get(source, "load"));
+    /* Its one split is the slot, which has a line of its own. */
+    if (json_is_object(json_object_get(source, "slot")))
+        return;
 
     /* Files are read in name order, so the last ones are where the work is. */
     const json_t *splits = json_object_get(source, "splits");
@@ -148,7 +151,8 @@ static void print_slots(const json_t *sources)
 static void print_sink(const json_t *sink)
 {
     print_labelled("Sink", status_text(sink, "name"));
-    printf(": %s batches delivered, %s waiting\n", count_of(sink, "delivered_batches").text,
+    printf(": %s %s delivered, %s waiting\n", count_of(sink, "delivered_batches").text,
+           status_count(sink, "delivered_batches") == 1 ? "batch" : "batches",
            count_of(sink, "staged_batches").text);
 }
 
