@@ -235,6 +235,32 @@ def test_a_restored_state_directory_sends_nothing_again(pawl):
     (pawl.folder / "backup").rename(pawl.state)
     assert "restored" in pawl.run_once(expect=1).stderr
     assert finished(pawl.folder / "out") == []
+    pawl.run_once("--rebuild=files")
+    assert consume(pawl.folder / "out") == list(range(20))
+
+
+def test_a_forced_reload_after_a_restore_delivers_once(pawl, failpoints, postgres):
+    postgres.execute("CREATE TABLE notes (id int PRIMARY KEY); INSERT INTO notes VALUES (0)")
+    pawl.pipeline(f"""
+        CREATE TABLE notes () WITH (connector = 'postgres', url = '{postgres.url}', table = 'notes');
+        CREATE TABLE files () WITH (connector = 'file', path = 'out');
+        INSERT INTO files SELECT id FROM notes;""")
+    pawl.run_once()
+    shutil.copytree(pawl.state, pawl.folder / "backup")
+    for number in range(1, 5):
+        postgres.execute(f"INSERT INTO notes VALUES ({number})")
+        pawl.run_once()
+    out = pawl.folder / "out"
+    assert consume(out) == list(range(5))
+    shutil.rmtree(pawl.state)
+    (pawl.folder / "backup").rename(pawl.state)
+    pawl.command("reload", "notes", "--force")
+    failpoints.arm("file_sink_after_rename", "kill")
+    pawl.run_once(expect=-9)
+    failpoints.disarm("file_sink_after_rename")
+    pawl.run_once()
+    rows = [json.loads(line) for file in finished(out) for line in file.read_text().splitlines()]
+    assert sorted(row["id"] for row in rows if row["_op"] == "+I") == list(range(5))
 
 
 def test_a_running_copy_of_the_state_directory_is_shut_out(pawl):

@@ -310,6 +310,7 @@ def test_a_restart_waits_for_a_source_that_is_down(pawl):
         "replicate --tables={url} {url} sqlite:copy.db",
         "replicate --source:{url} {url} sqlite:copy.db",
         "replicate {url} sqlite:copy.db {secret}@host/shop",
+        "replicate {url} sqlite:copy.db --print --set=workers=1",
         "status --state {url}",
         "run {url}",
         "reload {url}",

@@ -209,6 +209,8 @@ def test_a_database_that_is_deleted_or_replaced_under_a_run_is_noticed(pawl, is_
     pawl.run_once(expect=1)
     assert run_sql(pawl, "PRAGMA integrity_check") == [("ok",)]
     assert rows_of(pawl) == Counter([(1, 1)] if is_replaced else [])
+    pawl.run_once("--rebuild=result")
+    assert rows_of(pawl) == {(1, 1): 1, (2, 2): 1, (3, 3): 1}
 
 
 def test_a_running_copy_of_the_state_directory_is_shut_out(pawl):
@@ -239,6 +241,10 @@ def test_drop_removes_only_its_own_ledger(pawl):
     pawl.run_once("--state=first")
     write_pipeline(pawl, options=", table = 'second'")
     pawl.run_once("--state=second")
+    run_sql(pawl, "PRAGMA journal_mode = DELETE")
+    before = (pawl.folder / "out.db").read_bytes()
+    assert "the ledger in" in pawl.command("drop", "--state=first", expect=2).stdout
+    assert (pawl.folder / "out.db").read_bytes() == before
     pawl.command("drop", "--yes", "--state=first")
     add_moves(pawl, [(1, 1)])
     pawl.run_once("--state=second")

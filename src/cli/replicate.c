@@ -2,8 +2,13 @@
 
 #include <string.h>
 
-static enum exit_status print_pipeline(pawl_replica *replica)
+static enum exit_status print_pipeline(pawl_replica *replica, const struct invocation *invocation)
 {
+    if (invocation_option(invocation, "--set")) {
+        console_message("--print does not take --set");
+        console_hint("give --set to \"pawl run\", or add SET name = 'value'; to the file");
+        return EXIT_USAGE;
+    }
     char *sql;
     pawl_error *error = pawl_replica_print(replica, &sql);
     if (!error)
@@ -55,7 +60,7 @@ static enum exit_status replicate(const struct invocation *invocation)
     enum exit_status status = console_outcome(error);
     if (status == EXIT_OK) {
         pawl_replica_on_log(replica, run_print_log, NULL);
-        status = invocation_option(invocation, "--print") ? print_pipeline(replica)
+        status = invocation_option(invocation, "--print") ? print_pipeline(replica, invocation)
                                                           : run_replica(replica, invocation);
     }
     pawl_replica_close(replica);

@@ -62,8 +62,7 @@ bool database_open(struct database *database, const char *path, const atomic_boo
         sqlite3_busy_handler(database->raw, wait_for_lock, database) != SQLITE_OK ||
         sqlite3_exec(database->raw, SETTINGS, NULL, NULL, NULL) != SQLITE_OK)
         return database_fail(database, error);
-    return path_describe(path, &database->opened, error) &&
-           database_run(database, "PRAGMA journal_mode = WAL", NULL, error);
+    return path_describe(path, &database->opened, error);
 }
 
 void database_close(struct database *database)

@@ -15,8 +15,7 @@ struct database {
     const atomic_bool *stopping; /* once it is set, waiting for a lock fails; may be NULL */
 };
 
-/* Creates the file if need be. Commits are durable, and do not block readers. Close it even if this
- * fails. */
+/* Creates the file if need be. Commits are durable. Close it even if this fails. */
 MUST_CHECK bool database_open(struct database *database, const char *path,
                               const atomic_bool *stopping, struct error *error);
 /* Rolls back what is not committed. All statements must be finalized. */

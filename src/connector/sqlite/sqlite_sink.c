@@ -78,6 +78,7 @@ static struct target *open_target(const struct target_config *config, struct bat
     sqlite->target.type = &SQLITE_SINK_TYPE;
     sqlite->books = books_of(&sqlite->database, config);
     if (database_open(&sqlite->database, path_of_database(config).text, config->stopping, error) &&
+        database_run(&sqlite->database, "PRAGMA journal_mode = WAL", NULL, error) &&
         raise_fence(sqlite, config->outbox, error) &&
         books_read_ledger(&sqlite->books, ledger, error))
         return &sqlite->target;
