@@ -36,6 +36,12 @@ def add_ids(pawl: Pawl, start: int, end: int) -> None:
     add_notes(pawl, ((number, "n") for number in range(start, end)))
 
 
+def start_empty(pawl: Pawl) -> None:
+    """A sink's first delivery may have no rows, and a failpoint is not meant for that one."""
+    add_notes(pawl, [])
+    pawl.run_once()
+
+
 def finished(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.]*"))
 
@@ -141,6 +147,7 @@ def test_a_kill_at_each_step_of_a_delivery(pawl, failpoints, step, is_wiped):
 @pytest.mark.parametrize("step", STEPS)
 def test_a_failure_at_each_step_is_tried_again(pawl, failpoints, step):
     write_pipeline(pawl)
+    start_empty(pawl)
     add_ids(pawl, 0, 10)
     failpoints.arm(f"file_sink_{step}", "fail")
     run = pawl.start("--once", wait=False)
@@ -160,6 +167,7 @@ def other_file_system(tmp_path):
 
 def test_on_another_file_system_a_missed_rename_is_finished(pawl, failpoints, other_file_system):
     write_pipeline(pawl, path=str(other_file_system))
+    start_empty(pawl)
     add_ids(pawl, 0, 10)
     failpoints.arm("file_sink_before_rename", "kill")
     pawl.run_once(expect=-9)
@@ -174,6 +182,7 @@ def test_on_another_file_system_a_missed_rename_is_finished(pawl, failpoints, ot
 def test_the_folder_is_removed_during_a_delivery(pawl, failpoints, request, step, is_elsewhere):
     out = (request.getfixturevalue("other_file_system") if is_elsewhere else pawl.folder) / "out"
     write_pipeline(pawl, path=str(out))
+    start_empty(pawl)
     add_ids(pawl, 0, 10)
     failpoints.arm(f"file_sink_{step}", "stop")
     run = pawl.start("--once", wait=False)
@@ -208,6 +217,7 @@ def test_random_kills_under_a_reader_that_removes_everything(pawl, seed, rounds)
 
 def test_rows_that_wait_keep_the_format_that_they_were_made_in(pawl, failpoints):
     write_pipeline(pawl)
+    start_empty(pawl)
     add_ids(pawl, 0, 2)
     failpoints.arm("file_sink_before_ledger", "kill")
     pawl.run_once(expect=-9)
@@ -255,6 +265,12 @@ def test_a_forced_reload_after_a_restore_delivers_once(pawl, failpoints, postgre
     shutil.rmtree(pawl.state)
     (pawl.folder / "backup").rename(pawl.state)
     pawl.command("reload", "notes", "--force")
+    # The rows must be in the delivery that takes the ledger back.
+    failpoints.arm("file_sink_before_ledger", "fail")
+    pawl.start(OFTEN)
+    pawl.wait_for_rows("SELECT count(*) FROM notes", [("5",)])
+    pawl.stop()
+    failpoints.disarm("file_sink_before_ledger")
     failpoints.arm("file_sink_after_rename", "kill")
     pawl.run_once(expect=-9)
     failpoints.disarm("file_sink_after_rename")

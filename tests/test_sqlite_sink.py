@@ -276,6 +276,12 @@ def replicate(pawl: Pawl, source: Database, expect: int = 0) -> str:
     return pawl.command("replicate", source.url, "sqlite:out.db", "--once", expect=expect).stderr
 
 
+def write_copy_pipeline(pawl: Pawl, source: Database, batch_rows: int) -> None:
+    printed = pawl.command("replicate", source.url, "sqlite:out.db", "--print").stdout
+    pawl.pipeline(printed.replace("'postgres',", f"'postgres', batch_rows = {batch_rows},"))
+    pawl.env["PGPASSWORD"] = source.connection.info.password
+
+
 def assert_same(pawl: Pawl, source: Database, *tables: str) -> None:
     for table in tables:
         assert rows_of(pawl, table) == Counter(source.execute(f"TABLE {table}").fetchall())
@@ -303,6 +309,22 @@ def test_a_copy_follows_every_kind_of_change(pawl, postgres):
         postgres.execute(change)
         replicate(pawl, postgres)
         assert_same(pawl, postgres, "keyed", "bare", "links")
+
+
+def test_rows_change_across_the_cursor_of_a_load_without_their_long_values(
+    pawl, failpoints, postgres
+):
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY, long text, n int)")
+    postgres.execute(f"INSERT INTO t SELECT i, {TOASTED} || i FROM generate_series(10, 60, 10) i")
+    write_copy_pipeline(pawl, postgres, batch_rows=2)
+    failpoints.arm("batch_read", "stop")
+    run = pawl.start("--once", wait=False)
+    failpoints.wait("batch_read")
+    postgres.execute("UPDATE t SET id = 55 WHERE id = 10; UPDATE t SET id = 5 WHERE id = 40")
+    postgres.execute("UPDATE t SET n = 1; DELETE FROM t WHERE id = 30")
+    failpoints.disarm("batch_read")
+    run.wait()
+    assert_same(pawl, postgres, "t")
 
 
 def test_a_column_that_the_target_got_first_is_still_filled(pawl, postgres):
@@ -356,9 +378,7 @@ def test_random_kills_and_changes_from_the_start_of_a_load(pawl, postgres, seed,
         INSERT INTO keyed SELECT 2 * i, 0, CASE WHEN i % 10 = 0 THEN {TOASTED} || i END
           FROM generate_series(1, 2000) i;
         INSERT INTO bare SELECT i % 500, 0 FROM generate_series(1, 2000) i""")
-    printed = pawl.command("replicate", postgres.url, "sqlite:out.db", "--print").stdout
-    pawl.pipeline(printed.replace("'postgres',", "'postgres', batch_rows = 20,"))
-    pawl.env["PGPASSWORD"] = postgres.connection.info.password
+    write_copy_pipeline(pawl, postgres, batch_rows=20)
 
     def change_some(_: object) -> bool:
         old, new = 20 * chance.randrange(200), chance.randrange(4000)
