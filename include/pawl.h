@@ -334,8 +334,7 @@ PAWL_CHECKED pawl_error *pawl_starter_pipeline(const char *location, char **sql)
 /* Upkeep */
 
 /* Has a PostgreSQL source table loaded again: now if the pipeline is running, else on its next run.
- * Rows that were delivered are sent again only if it is forced. The report says what will happen.
- */
+ * Delivered rows are sent again only if it is forced. The report says what will happen. */
 PAWL_CHECKED pawl_error *pawl_reload(const char *state_directory, const char *table, bool is_forced,
                                      char **report);
 /* Removes what a stopped pipeline made on other systems, and then its state. Sinks keep their data.

@@ -213,6 +213,7 @@ def test_random_kills_under_a_reader_that_removes_everything(pawl, seed, rounds)
             shutil.rmtree(out, ignore_errors=True)
     pawl.run_once()
     assert taken + consume(out) == list(range(written))
+    pawl.verify()
 
 
 def test_rows_that_wait_keep_the_format_that_they_were_made_in(pawl, failpoints):
@@ -252,7 +253,8 @@ def test_a_restored_state_directory_sends_nothing_again(pawl):
 def test_a_forced_reload_after_a_restore_delivers_once(pawl, failpoints, postgres):
     postgres.execute("CREATE TABLE notes (id int PRIMARY KEY); INSERT INTO notes VALUES (0)")
     pawl.pipeline(f"""
-        CREATE TABLE notes () WITH (connector = 'postgres', url = '{postgres.url}', table = 'notes');
+        CREATE TABLE notes ()
+          WITH (connector = 'postgres', url = '{postgres.url}', table = 'notes');
         CREATE TABLE files () WITH (connector = 'file', path = 'out');
         INSERT INTO files SELECT id FROM notes;""")
     pawl.run_once()

@@ -23,6 +23,5 @@ void invocation_free(struct invocation *invocation);
 /* The last value given for an option, or NULL. */
 const char *invocation_option(const struct invocation *invocation, const char *name);
 
-/* Whether a word is a URL or a connection string. No message repeats one, as it may hold a
- * password. */
+/* A URL or connection string may hold a password, so no message repeats one. */
 bool invocation_is_url(const char *word);

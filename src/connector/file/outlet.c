@@ -8,8 +8,8 @@
  * 5. The mark, FOLDER/PREFIX, gets the batch's id. One that is ahead of the ledger shows that the
  *    state directory was put back; one that is missing or behind means nothing.
  *
- *   ledger  envelope: number, run, time of the newest name (8 bytes each), sized folder, sized
- * names mark    envelope: number, run; small enough to be overwritten in one piece */
+ *   ledger  envelope: number, run, the newest name's time (8 bytes each), folder, names (sized)
+ *   mark    envelope: number, run; small enough to be overwritten in one piece */
 #include "connector/file/outlet.h"
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
-/* A delivery is one transaction. SQLite's own locks last only that long, so the fence against a
- * copy of the state directory is a lock on the file PATH-pawl, at a byte that the outbox's id
- * picks. */
+/* A delivery is one transaction. SQLite's locks last only that long, so the fence against a copy of
+ * the state directory is a lock on the file PATH-pawl, at a byte that the outbox's id picks. */
 #include "connector/sqlite/sqlite_sink.h"
 
 #include "base/failpoint.h"

@@ -1,6 +1,5 @@
 /* A replica: the copy of a PostgreSQL database's tables that `pawl replicate` keeps. It is run as
- * an ordinary pipeline; this folder writes that pipeline, and does what comes before and after it.
- */
+ * an ordinary pipeline; this folder writes that, and does what comes before and after it. */
 #pragma once
 
 #include "base/file.h"
@@ -39,8 +38,7 @@ void replica_free(struct replica *replica);
 MUST_CHECK bool replica_want(struct replica *replica, const char *names, struct error *error);
 
 MUST_CHECK bool replica_connect(const char *url, struct postgres *postgres, struct error *error);
-/* Fails as ERROR_INVALID if the target is the source's database, or else as connecting to it did.
- */
+/* Fails as ERROR_INVALID if the target is the source's database, or as connecting did. */
 MUST_CHECK bool replica_check_target(const struct replica *replica, struct postgres *source,
                                      struct error *error);
 
@@ -64,8 +62,7 @@ const struct replica_table *replica_find(struct replica_tables list, const char 
 
 /* text.c */
 
-/* "schema.table", or if that is too long or ambiguous, its start and a hash. NULL if memory runs
- * out. */
+/* "schema.table", or its start and a hash if it is too long or ambiguous. May be NULL. */
 MUST_CHECK const char *replica_relation_name(const char *prefix, const struct listed_table *table,
                                              struct arena *arena);
 #define REPLICA_SINK_PREFIX "copy of "
