@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.churn import has_problem, is_loaded, rows_of, wait_for_delivery
-from support.pawl import wait_for
+from support.pawl import BINARY, wait_for
 from support.postgres import Database, Server, connect
 
 FAST = "SET checkpoint_interval = '20ms';"
@@ -457,3 +457,34 @@ def test_an_edit_does_not_resend_rows_unasked(pawl, postgres, target):
     pawl.run_once()
     assert mirrored(pawl, "first") == mirrored(pawl, "second") == ["2"]
     assert target.value("SELECT xmin FROM t WHERE id = 1") == delivered
+
+
+def test_a_handler_starts_from_the_loaded_rows(pawl, failpoints, postgres):
+    postgres.execute("""CREATE TABLE t (k text PRIMARY KEY, orders text, at timestamptz);
+        INSERT INTO t VALUES ('a', 'say old', '2026-01-01')""")
+    pawl.pipeline(f"""{FAST} {source_sql(postgres, options=", event_time = 'at'")}
+        CREATE TABLE said (k text, said text) WITH (handler = 'obey', input = 't', key = 'k',
+            library = '{BINARY.with_name("test_handlers.so")}')""")
+    failpoints.arm("batch_read", "stop")
+    pawl.start()
+    failpoints.wait("batch_read")
+    postgres.execute("UPDATE t SET orders = 'say between'")
+    postgres.execute("UPDATE t SET orders = 'say loaded'")
+    failpoints.disarm("batch_read")
+    pawl.wait_until(is_loaded)
+    postgres.execute("INSERT INTO t VALUES ('b', 'say live', '2026-01-02')")
+    pawl.wait_for_rows("TABLE said", [("a", "loaded"), ("b", "live")])
+
+
+def test_drop_refuses_another_database(pawl, postgres, target):
+    for database in (postgres, target):
+        database.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    pawl.pipeline(source_sql(postgres))
+    pawl.run_once()
+    pawl.pipeline(source_sql(target))
+    assert "not the database that was loaded" in pawl.run_once(expect=1).stderr
+    assert "no source given" in pawl.command("drop", "--yes", expect=2).stderr
+    pawl.pipeline(source_sql(postgres))
+    pawl.command("drop", "--yes")
+    assert postgres.value("SELECT count(*) FROM pg_publication") == 0
+    assert not pawl.state.exists()

@@ -77,6 +77,11 @@ struct reloads {
     uint64_t taken_capture; /* the checkpoint after which that request goes, or 0 */
 };
 
+struct memory_watch {
+    int64_t tidied_ms, measured_ms;
+    size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
+};
+
 /* How far the checkpoint that is being written has got. */
 enum checkpoint_stage {
     CHECKPOINT_NONE,
@@ -171,6 +176,7 @@ struct engine {
     struct outbox *outboxes; /* as in the record */
     size_t outbox_count;
     struct reloads reloads;
+    struct memory_watch memory;
     bool *marks; /* by relation, for anyone's use */
     struct checkpointer checkpointer;
     int64_t progressed_ms; /* when there last was input, a delivery, or no problem */
@@ -249,6 +255,12 @@ MUST_CHECK bool reloads_poll(struct engine *engine, struct error *error);
 /* Gives a hint with the choices for a target that no longer matches its outbox. */
 void reload_explain(const struct engine *engine, const struct outbox *outbox,
                     struct error *problem);
+
+/* memory.c */
+
+MUST_CHECK bool memory_relieve(struct engine *engine, struct error *error);
+/* When that has idle keys to look for. */
+int64_t memory_tidy_due_ms(const struct engine *engine);
 
 /* step.c */
 

@@ -2,10 +2,6 @@
 #include "base/clock.h"
 #include "engine/internal.h"
 
-/* Keys' ages wrap around at twice this. */
-#define IDLE_MAX_MS INT64_C(0x7fffffff)
-#define TIDY_MAX_PAUSE_MS 10000
-#define MEASURE_INTERVAL_MS 50
 #define STEP_PATIENCE_MS 100
 #define OUTSIDE_POLL_MS 200
 /* How long a run that was told to stop goes on delivering. */
@@ -15,9 +11,7 @@ struct loop {
     struct engine *engine;
     struct pollfd *watched; /* the bell, then each feed */
     size_t next_input;
-    int64_t tidied_ms, measured_ms;
     int64_t told_to_stop_ms; /* or 0 */
-    size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
 
     /* Once input has ended, for whatever reason, all that is left is the last checkpoint. */
     bool is_ending;
@@ -135,53 +129,6 @@ static bool checkpoint_if_due(struct loop *loop, struct error *error)
     return checkpoint_begin(engine, error);
 }
 
-static int64_t tidy_due_ms(const struct loop *loop)
-{
-    int64_t pause_ms = MIN(loop->engine->settings->unload_idle_after_ms / 4, TIDY_MAX_PAUSE_MS);
-    return loop->tidied_ms + MAX(pause_ms, 10);
-}
-
-/* The budget's shares are estimates, which long keys or a fragmented heap can upset. Returns
- * whether the process is close to its limit, and then makes the keys give way. */
-static bool is_memory_tight(struct loop *loop, int64_t now_ms)
-{
-    const struct engine *engine = loop->engine;
-    size_t least = engine->budget.keys / 4;
-    size_t comfortable = engine->settings->memory_bytes / 16 * 13;
-    if (now_ms - loop->measured_ms < MEASURE_INTERVAL_MS ||
-        store_usage(engine->store).bytes < least)
-        return false;
-    loop->measured_ms = now_ms;
-    size_t resident = process_resident_bytes();
-    if (resident <= comfortable) {
-        loop->keys_limit =
-            MIN(loop->keys_limit + (comfortable - resident) / 16, engine->budget.keys);
-        return false;
-    }
-    loop->keys_limit -= MIN(resident - comfortable, loop->keys_limit - least);
-    return true;
-}
-
-static bool relieve_memory(struct loop *loop, struct error *error)
-{
-    struct engine *engine = loop->engine;
-    int64_t now_ms = clock_steady_ms();
-    store_set_time(engine->store, now_ms);
-    if (now_ms >= tidy_due_ms(loop)) {
-        loop->tidied_ms = now_ms;
-        int64_t idle_ms = MIN(engine->settings->unload_idle_after_ms, IDLE_MAX_MS);
-        TRY(store_tidy(engine->store, engine->pool, (uint32_t)idle_ms, error));
-    }
-    bool is_tight = is_memory_tight(loop, now_ms);
-    TRY(store_usage(engine->store).bytes <= loop->keys_limit ||
-        store_shrink(engine->store, engine->pool, loop->keys_limit / 16 * 15, error));
-    if (is_tight) {
-        store_release_memory(engine->store);
-        process_release_memory();
-    }
-    return true;
-}
-
 static bool has_room(const struct engine *engine)
 {
     struct error unused;
@@ -226,7 +173,7 @@ static bool is_exhausted(const struct engine *engine)
 static bool rest(struct loop *loop, bool wants_input, struct error *error)
 {
     struct engine *engine = loop->engine;
-    int64_t deadline_ms = MIN(checkpoint_due_ms(engine), tidy_due_ms(loop));
+    int64_t deadline_ms = MIN(checkpoint_due_ms(engine), memory_tidy_due_ms(engine));
     if (engine->capture_count || engine->outbox_count)
         deadline_ms = MIN(deadline_ms, clock_steady_ms() + OUTSIDE_POLL_MS);
     wants_input &= !engine->record.is_inside_transaction;
@@ -256,7 +203,7 @@ static bool do_chores(struct loop *loop, struct error *error)
     return lobby_serve(engine, !loop->is_ending && !engine->expiry && has_room(engine), error) &&
            watch_persistence(loop, error) && watch_outside(loop, error) &&
            watch_patience(loop, error) && checkpoint_if_due(loop, error) &&
-           relieve_memory(loop, error);
+           memory_relieve(engine, error);
 }
 
 /* Feeds and databases take turns. */
@@ -401,10 +348,9 @@ bool engine_run(struct engine *engine, struct error *error)
     struct loop loop = {
         .engine = engine,
         .watched = ARENA_NEW(&engine->arena, struct pollfd, engine->feed_count + 1),
-        .tidied_ms = clock_steady_ms(),
-        .keys_limit = engine->budget.keys,
     };
     engine->loop = &loop;
+    engine->memory = (struct memory_watch){clock_steady_ms(), .keys_limit = engine->budget.keys};
     engine->progressed_ms = clock_steady_ms();
     bool ok = loop.watched ? run_loop(&loop, error) : FAIL_MEMORY(error);
     engine->loop = NULL;

@@ -13,6 +13,8 @@
 #include "store/log.h"
 
 #define PARCEL_BYTES MIB
+/* Messages come one by one, and passing each on at once would cost more than decoding it. */
+#define GATHER_MS 2
 /* A wait for other sessions becomes a problem after this long. */
 #define WAIT_PATIENCE_MS 2000
 #define KEY_FILTER_BITS ((size_t)1 << 18)
@@ -56,7 +58,7 @@ struct loader {
 struct transaction {
     bool is_open;
     bool is_repeated; /* it is the anchor */
-    bool has_events, has_marker, is_visible;
+    bool has_events, has_marker;
     uint32_t xid;
     uint64_t lsn, time;
     uint64_t messages;
@@ -87,7 +89,9 @@ struct postgres_source {
     struct stream_position position; /* after the last whole transaction or parcel */
     struct transaction transaction;
     bool expects_anchor;
-    struct buffer remotes;                  /* of struct remote_table; see pgoutput.c */
+    struct buffer snapshot; /* a recent one, as text */
+    int64_t snapshot_ms;
+    struct buffer remotes;                  /* of struct remote_table, by oid */
     struct buffer before, row;              /* the change that is being decoded */
     struct buffer events, spooled;          /* for the next parcel */
     size_t settled_events, settled_spooled; /* how much of those `position` covers */
@@ -152,9 +156,8 @@ MUST_CHECK bool source_connect(const struct postgres_source *source, struct post
 MUST_CHECK bool source_find_table(struct postgres *postgres, const struct relation *relation,
                                   uint32_t *oid, struct error *error);
 
-/* stream.c */
+/* parcel.c */
 
-void *stream_run(void *argument);
 /* Adds an event to the next parcel, after its table's shape if that is due. */
 void stream_add(struct postgres_source *source, struct source_table *table, struct event event);
 void stream_note_moved(struct postgres_source *source, struct source_table *table);
@@ -162,33 +165,43 @@ void stream_note_moved(struct postgres_source *source, struct source_table *tabl
 void stream_settle(struct postgres_source *source);
 /* Settles, and sends a parcel. */
 MUST_CHECK bool stream_flush(struct postgres_source *source, struct error *error);
+MUST_CHECK bool stream_flush_if_due(struct postgres_source *source, int64_t now_ms,
+                                    struct error *error);
+/* Sends what is settled, without waiting for room. */
+MUST_CHECK bool stream_send(struct postgres_source *source, struct error *error);
+
+/* stream.c */
+
+void *stream_run(void *argument);
 /* Keeps the server informed. Call it often during any wait. */
 MUST_CHECK bool stream_tend(struct postgres_source *source, struct error *error);
 /* Returns once other sessions see the transaction that is being decoded. */
 MUST_CHECK bool stream_await_visible(struct postgres_source *source, struct error *error);
 /* An ERROR_DAMAGED, for changes that can no longer be had. */
 bool stream_fail_lost(const struct postgres_source *source, const char *cause, struct error *error);
+bool stream_fail_garbled(const struct postgres_source *source, struct error *error);
 
 /* pgoutput.c */
 
 MUST_CHECK bool pgoutput_decode(struct postgres_source *source, struct slice message,
                                 struct error *error);
-/* The server describes its tables anew on each connection. */
-void pgoutput_forget(struct postgres_source *source);
 
 /* setup.c */
 
 /* Checks the server, makes what is missing there, and gives the LSN from which to stream. */
 MUST_CHECK bool setup_run(struct postgres_source *source, uint64_t *start_lsn, struct error *error);
 
-/* schema.c */
+/* columns.c */
 
 /* Narrows the facts to the columns that the pipeline needs, and checks them against it. */
-MUST_CHECK bool schema_choose(const struct relation *relation, struct table_facts *facts,
-                              struct error *error);
+MUST_CHECK bool columns_choose(const struct relation *relation, struct table_facts *facts,
+                               struct error *error);
 /* Makes that the table of a position. */
-MUST_CHECK bool schema_keep(const struct server_table *table, struct table_position *position,
-                            struct error *error);
+MUST_CHECK bool columns_keep(const struct server_table *table, struct table_position *position,
+                             struct error *error);
+
+/* schema.c */
+
 /* Compares a table with the server's catalog. Follows what can be followed, and sets or clears the
  * table's trouble. */
 MUST_CHECK bool schema_check(struct postgres_source *source, struct source_table *table,
@@ -229,5 +242,5 @@ MUST_CHECK bool spool_replay(struct postgres_source *source, struct error *error
 /* For the engine's thread: removes the spools that a durable position no longer needs. */
 void spool_sweep(struct postgres_source *source, const struct stream_position *durable);
 
-/* An LSN as PostgreSQL writes it. */
-struct number_text lsn_text_of(uint64_t lsn);
+/* A snapshot is "xmin:xmax:running,running,...", with ids that do not wrap around. */
+bool snapshot_sees(const char *snapshot, uint32_t xid);

@@ -1,201 +1,9 @@
-/* Turns the messages of pgoutput, in version 1 of its protocol, into events. Partitions are
- * published under their own names, since through their root the server would hide a TRUNCATE of
- * one. */
+/* Turns the messages of pgoutput, in version 1 of its protocol, into events. */
 #include "base/failpoint.h"
-#include "connector/postgres/source/internal.h"
+#include "connector/postgres/source/remote.h"
 #include "connector/postgres/source/wire.h"
 
 #include <stdlib.h>
-
-/* How one of the server's tables feeds one source table. */
-struct binding {
-    struct source_table *table;
-    uint64_t version; /* of the table, when `places` was worked out */
-    size_t *places;   /* by the table's column: its cell in a message, or NO_COLUMN */
-    struct leaf *leaf;
-};
-
-/* A table as the server last described it. */
-struct remote_table {
-    struct arena memory;
-    uint32_t oid;
-    struct row_shape shape; /* just the names */
-    struct column_identity *identities;
-    struct cell *old_cells, *cells;
-    struct binding *bindings; /* NULL until its first change */
-    size_t binding_count;
-};
-
-static bool fail_garbled(const struct postgres_source *source, struct error *error)
-{
-    error_set(error, ERROR_IO, "%s: a message of the replication stream makes no sense",
-              source->control.name);
-    return FAIL_HINT(error, "see whether something between Pawl and the server alters it");
-}
-
-/* The tables are sorted by oid. Gives where this one is, or would go. */
-static size_t place_of(const struct postgres_source *source, uint32_t oid, bool *is_there)
-{
-    const struct remote_table *remotes = BUFFER_ITEMS(&source->remotes, struct remote_table);
-    size_t count = BUFFER_COUNT(&source->remotes, struct remote_table);
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (remotes[middle].oid < oid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *is_there = low < count && remotes[low].oid == oid;
-    return low;
-}
-
-void pgoutput_forget(struct postgres_source *source)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&source->remotes, struct remote_table); i++)
-        arena_free(&BUFFER_ITEMS(&source->remotes, struct remote_table)[i].memory);
-    buffer_clear(&source->remotes);
-}
-
-static bool take_relation(struct postgres_source *source, struct reader *message,
-                          struct error *error)
-{
-    uint32_t oid = wire_u32(message);
-    bool is_there;
-    size_t place = place_of(source, oid, &is_there);
-    if (!is_there && !buffer_reserve(&source->remotes, sizeof(struct remote_table)))
-        return FAIL_MEMORY(error);
-    struct remote_table *remote = &BUFFER_ITEMS(&source->remotes, struct remote_table)[place];
-    if (is_there) {
-        arena_free(&remote->memory);
-    } else {
-        memmove(remote + 1, remote, source->remotes.size - place * sizeof *remote);
-        source->remotes.size += sizeof *remote;
-    }
-    *remote = (struct remote_table){.oid = oid};
-    wire_string(message), wire_string(message), reader_byte(message);
-    size_t count = remote->shape.column_count = wire_u16(message);
-    remote->shape.columns = ARENA_NEW(&remote->memory, struct shape_column, count);
-    remote->identities = ARENA_NEW(&remote->memory, struct column_identity, count);
-    remote->old_cells = ARENA_NEW(&remote->memory, struct cell, count);
-    remote->cells = ARENA_NEW(&remote->memory, struct cell, count);
-    bool ok = remote->shape.columns && remote->identities && remote->old_cells && remote->cells;
-    for (size_t c = 0; ok && c < count; c++) {
-        reader_byte(message);
-        ok = (remote->shape.columns[c].name =
-                  arena_copy(&remote->memory, slice_of(wire_string(message))));
-        remote->identities[c].type = wire_u32(message);
-        remote->identities[c].modifier = (int32_t)wire_u32(message);
-    }
-    return ok || FAIL_MEMORY(error);
-}
-
-/* Binding */
-
-/* The oids of the partitioned tables above one, each between spaces. */
-static const char *fetch_ancestors(struct postgres_source *source, struct remote_table *remote,
-                                   struct error *error)
-{
-    if (!stream_await_visible(source, error))
-        return NULL;
-    return postgres_value(&source->control,
-                          "SELECT ' ' || string_agg(relid::oid::text, ' ') || ' '"
-                          " FROM pg_partition_ancestors($1::oid)",
-                          PARAMETERS(number_text_of(remote->oid).text), &remote->memory, error);
-}
-
-static bool may_feed(const struct source_table *table, uint32_t oid, const char *ancestors)
-{
-    char listed[sizeof(struct number_text) + 2] = " ";
-    strcat(strcat(listed, number_text_of(table->found_oid).text), " ");
-    return table->found_oid == oid || strstr(ancestors, listed);
-}
-
-static bool find_bindings(struct postgres_source *source, struct remote_table *remote,
-                          struct error *error)
-{
-    const char *ancestors = fetch_ancestors(source, remote, error);
-    TRY(ancestors);
-    for (size_t i = 0; i < source->config.table_count; i++) {
-        struct source_table *table = &source->tables[i];
-        if (!may_feed(table, remote->oid, ancestors) &&
-            !server_table_leaf(&table->position.table, remote->oid))
-            continue;
-        remote->bindings = arena_extend(&remote->memory, remote->bindings, remote->binding_count,
-                                        sizeof *remote->bindings);
-        if (!remote->bindings)
-            return FAIL_MEMORY(error);
-        remote->bindings[remote->binding_count++] = (struct binding){.table = table};
-    }
-    return remote->bindings || (remote->bindings = ARENA_NEW(&remote->memory, struct binding, 1)) ||
-           FAIL_MEMORY(error);
-}
-
-/* Gives the first column that the message does not have as it should, or NO_COLUMN. A column that
- * was added after the load is missing from the changes before that. */
-static size_t find_places(const struct remote_table *remote, struct binding *binding)
-{
-    const struct server_table *known = &binding->table->position.table;
-    for (size_t c = 0; c < known->shape.column_count; c++) {
-        size_t place = binding->places[c] =
-            row_shape_find(&remote->shape, known->shape.columns[c].name);
-        if (place == NO_COLUMN
-                ? c < known->loaded_columns
-                : remote->identities[place].type != known->identities[c].type ||
-                      remote->identities[place].modifier != known->identities[c].modifier)
-            return c;
-    }
-    return NO_COLUMN;
-}
-
-/* The server describes a table again after any change to it, so that is the time to check. */
-static bool bind_columns(struct postgres_source *source, struct remote_table *remote,
-                         struct binding *binding, struct error *error)
-{
-    struct source_table *table = binding->table;
-    const struct server_table *known = &table->position.table;
-    if (binding->places && binding->version == table->version)
-        return true;
-    TRY(stream_await_visible(source, error) && schema_check(source, table, error));
-    if (table->trouble) {
-        *error = *table->trouble;
-        return false;
-    }
-    if (!(binding->places = ARENA_NEW(&remote->memory, size_t, known->shape.column_count)))
-        return FAIL_MEMORY(error);
-    binding->version = table->version;
-    binding->leaf = server_table_leaf(known, remote->oid);
-    size_t misfit = find_places(remote, binding);
-    return misfit == NO_COLUMN || schema_fail(table, error, "column \"%s\" was changed",
-                                              known->shape.columns[misfit].name);
-}
-
-/* Gives false in *is_wanted for a change that a load has seen or will see. */
-static bool prepare(struct postgres_source *source, struct remote_table *remote,
-                    struct binding *binding, bool *is_wanted, struct error *error)
-{
-    const struct source_table *table = binding->table;
-    *is_wanted = source_phase(source, table) != PHASE_WAITING &&
-                 source->transaction.lsn >= table->position.start_lsn;
-    TRY(!*is_wanted || bind_columns(source, remote, binding, error));
-    *is_wanted = *is_wanted && binding->leaf;
-    return true;
-}
-
-static struct remote_table *find_remote(struct postgres_source *source, uint32_t oid,
-                                        struct error *error)
-{
-    bool is_there;
-    size_t place = place_of(source, oid, &is_there);
-    if (!is_there) {
-        fail_garbled(source, error);
-        return NULL;
-    }
-    struct remote_table *remote = &BUFFER_ITEMS(&source->remotes, struct remote_table)[place];
-    return remote->bindings || find_bindings(source, remote, error) ? remote : NULL;
-}
-
-/* Changes */
 
 static bool pass_on(struct postgres_source *source, struct source_table *table, struct event event,
                     struct error *error)
@@ -251,7 +59,7 @@ static bool take_row(struct postgres_source *source, struct remote_table *remote
 {
     struct source_table *table = binding->table;
     bool is_wanted;
-    TRY(prepare(source, remote, binding, &is_wanted, error));
+    TRY(remote_prepare(source, remote, binding, &is_wanted, error));
     if (!is_wanted)
         return true;
     bool is_keyed = table->position.table.shape.key_count;
@@ -275,7 +83,7 @@ static bool take_row(struct postgres_source *source, struct remote_table *remote
 static bool take_change(struct postgres_source *source, enum event_kind kind,
                         struct reader *message, struct error *error)
 {
-    struct remote_table *remote = find_remote(source, wire_u32(message), error);
+    struct remote_table *remote = remote_find(source, wire_u32(message), error);
     TRY(remote);
     size_t count = remote->shape.column_count;
     uint8_t part = reader_byte(message);
@@ -287,14 +95,14 @@ static bool take_change(struct postgres_source *source, enum event_kind kind,
             reader_byte(message);
         read_tuple(message, remote->cells, count);
     }
-    TRY(reader_finished(message) || fail_garbled(source, error));
+    TRY(reader_finished(message) || stream_fail_garbled(source, error));
     for (size_t c = 0; kind == EVENT_UPDATE && old_part && c < count; c++) {
         if (remote->cells[c].kind == CELL_UNCHANGED && remote->old_cells[c].kind == CELL_TEXT)
             remote->cells[c] = remote->old_cells[c];
     }
     /* A check of the schema may send a parcel, which must not hold a part of this message. */
     for (size_t i = 0; remote->binding_count > 1 && i < remote->binding_count; i++)
-        TRY(prepare(source, remote, &remote->bindings[i], &(bool){false}, error));
+        TRY(remote_prepare(source, remote, &remote->bindings[i], &(bool){false}, error));
     for (size_t i = 0; i < remote->binding_count; i++)
         TRY(take_row(source, remote, &remote->bindings[i], kind, old_part, error));
     return true;
@@ -328,11 +136,11 @@ static bool take_truncate(struct postgres_source *source, struct reader *message
     bool *is_truncated = calloc(source->config.table_count, sizeof *is_truncated);
     bool ok = is_truncated || FAIL_MEMORY(error);
     for (struct reader rest = oids; ok && reader_left(&rest);) {
-        struct remote_table *remote = find_remote(source, wire_u32(&rest), error);
+        struct remote_table *remote = remote_find(source, wire_u32(&rest), error);
         ok = remote != NULL;
         for (size_t i = 0; ok && i < remote->binding_count; i++) {
             bool is_wanted;
-            ok = prepare(source, remote, &remote->bindings[i], &is_wanted, error);
+            ok = remote_prepare(source, remote, &remote->bindings[i], &is_wanted, error);
             is_truncated[source_index(source, remote->bindings[i].table)] |= is_wanted;
         }
     }
@@ -375,7 +183,7 @@ static bool take_commit(struct postgres_source *source, struct reader *message, 
     struct stream_position *position = &source->position;
     reader_byte(message), wire_u64(message);
     uint64_t end_lsn = wire_u64(message);
-    TRY((transaction->is_open && !message->failed) || fail_garbled(source, error));
+    TRY((transaction->is_open && !message->failed) || stream_fail_garbled(source, error));
     transaction->is_open = false;
     source->verified_lsn = end_lsn;
     if (transaction->is_repeated)
@@ -397,7 +205,7 @@ static bool take_content(struct postgres_source *source, uint8_t kind, struct re
                          struct error *error)
 {
     struct transaction *transaction = &source->transaction;
-    TRY(transaction->is_open || fail_garbled(source, error));
+    TRY(transaction->is_open || stream_fail_garbled(source, error));
     if (transaction->is_repeated || transaction->messages < source->position.open_messages) {
         transaction->messages++;
         return true;
@@ -424,10 +232,10 @@ bool pgoutput_decode(struct postgres_source *source, struct slice message, struc
     else if (kind == 'C')
         ok = take_commit(source, &reader, error);
     else if (kind == 'R')
-        ok = take_relation(source, &reader, error);
+        ok = remote_describe(source, &reader, error);
     else if (kind == 'M' && source->transaction.is_open)
         take_logical_message(source, &reader);
     else if (kind == 'I' || kind == 'U' || kind == 'D' || kind == 'T')
         ok = take_content(source, kind, &reader, error);
-    return ok && (!reader.failed || fail_garbled(source, error));
+    return ok && (!reader.failed || stream_fail_garbled(source, error));
 }

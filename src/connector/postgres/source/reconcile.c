@@ -48,12 +48,12 @@ static bool reset_position(struct postgres_source *source, struct source_table *
     uint64_t start_lsn;
     bool ok =
         facts_fetch(&source->control, table->found_oid, source->position.slot, &facts, error) &&
-        schema_choose(table->relation, &facts, error) &&
+        columns_choose(table->relation, &facts, error) &&
         (facts.table.listing ||
          FAIL(error, ERROR_IO, "%s has left the publication", facts.table.shape.table)) &&
         reconcile_define(source, table, definition, error) &&
         fetch_insert_lsn(source, &start_lsn, error) && stream_flush(source, error) &&
-        schema_keep(&facts.table, position, error);
+        columns_keep(&facts.table, position, error);
     if (ok) {
         position->start_lsn = start_lsn;
         position->rows = position->replayed = position->cursor.size = 0;

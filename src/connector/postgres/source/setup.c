@@ -1,143 +1,12 @@
-/* What a source needs on its server: the checks, and then the publication and the slot. Each step
+/* Makes what a source needs on its server: the publication and the slot. Each step
  * can be repeated, so a set-up that died anywhere is simply run again. */
 #include "base/clock.h"
 #include "base/failpoint.h"
-#include "connector/postgres/source/internal.h"
+#include "connector/postgres/source/preflight.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#define SLOT_POLL_MS 50
-
-static const char SERVER_SQL[] =
-    "SELECT (SELECT system_identifier FROM pg_control_system()), d.oid,"
-    " CASE WHEN pg_is_in_recovery() THEN 'SELECT pg_promote();' END,"
-    " CASE WHEN current_setting('wal_level') <> 'logical'"
-    "  THEN 'ALTER SYSTEM SET wal_level = logical; (then restart the server)' END,"
-    " CASE WHEN NOT (r.rolsuper OR r.rolreplication) THEN"
-    "  CASE WHEN to_regrole('rds_replication') IS NULL"
-    "  THEN format('ALTER ROLE %I REPLICATION;', r.rolname)"
-    "  WHEN NOT pg_has_role(to_regrole('rds_replication'), 'USAGE')"
-    "  THEN format('GRANT rds_replication TO %I;', r.rolname) END END,"
-    " CASE WHEN NOT has_database_privilege(d.oid, 'CREATE')"
-    "  THEN format('GRANT CREATE ON DATABASE %I TO %I;', d.datname, r.rolname) END,"
-    " (SELECT CASE WHEN count(*) >= current_setting('max_replication_slots')::int"
-    "  AND bool_or(starts_with(slot_name, $1) AND datoid = d.oid) IS NOT TRUE"
-    "  THEN format('ALTER SYSTEM SET max_replication_slots = %s; (then restart the server)',"
-    "  count(*) + 4) END FROM pg_replication_slots)"
-    " FROM pg_database d, pg_roles r WHERE d.datname = current_database() AND r.rolname = "
-    "current_user";
-
-static const char *const SERVER_DEFECTS[] = {
-    "it is a standby, so use its primary", "wal_level is not logical",
-    "this role may not use replication",   "this role may not create a publication",
-    "all replication slots are taken",
-};
-
-struct slot_prefix {
-    char text[32];
-};
-
-static struct slot_prefix slot_prefix_of(struct owner owner)
-{
-    struct slot_prefix prefix;
-    (void)snprintf(prefix.text, sizeof prefix.text, "pawl_%016" PRIx64 "_", owner.pipeline);
-    return prefix;
-}
-
-/* The checks */
-
-/* What is wrong, in as many words as fit into an error. */
-struct findings {
-    struct error error;
-    size_t count, untold;
-};
-
-static void add_finding(struct findings *findings, const char *defect, const char *fix)
-{
-    enum {
-        RESERVED_BYTES = 280 /* for the words around them */
-    };
-    struct error *error = &findings->error;
-    size_t said = strlen(error->message);
-    size_t hinted = strlen(error->hint);
-    if (findings->count++ && (said + strlen(defect) + RESERVED_BYTES > sizeof error->message ||
-                              hinted + strlen(fix) + RESERVED_BYTES / 8 > sizeof error->hint)) {
-        findings->untold++;
-        return;
-    }
-    (void)snprintf(error->message + said, sizeof error->message - said, "%s%s", said ? "; " : "",
-                   defect);
-    if (!strstr(error->hint, fix))
-        (void)snprintf(error->hint + hinted, sizeof error->hint - hinted, " %s", fix);
-}
-
-static bool judge_findings(const struct postgres *postgres, const struct findings *findings,
-                           struct error *error)
-{
-    if (!findings->count)
-        return true;
-    error_set(error, ERROR_DATA, "%s is not ready: %s%s%s%s", postgres->name,
-              findings->error.message, findings->untold ? "; and " : "",
-              findings->untold ? number_text_of(findings->untold).text : "",
-              findings->untold ? " more" : "");
-    return FAIL_HINT(error, "run there:%s", findings->error.hint);
-}
-
-struct server {
-    uint64_t system_id;
-    char slot[SLOT_NAME_BYTES];
-};
-
-static bool check_server(struct postgres *postgres, struct owner owner, struct server *server,
-                         struct findings *findings, struct error *error)
-{
-    struct slot_prefix prefix = slot_prefix_of(owner);
-    PGresult *result = postgres_query(postgres, SERVER_SQL,
-                                      PARAMETERS(owner.pipeline ? prefix.text : "pawl_"), error);
-    TRY(result);
-    server->system_id = (uint64_t)strtoll(PQgetvalue(result, 0, 0), NULL, 10);
-    (void)snprintf(server->slot, sizeof server->slot, "%s%s", prefix.text,
-                   PQgetvalue(result, 0, 1));
-    for (int i = 0; i < (int)COUNT_OF(SERVER_DEFECTS); i++) {
-        if (!PQgetisnull(result, 0, 2 + i))
-            add_finding(findings, SERVER_DEFECTS[i], PQgetvalue(result, 0, 2 + i));
-    }
-    PQclear(result);
-    return true;
-}
-
-static bool check_table(struct postgres *postgres, const struct relation *relation,
-                        const char *publication, struct table_facts *facts,
-                        struct findings *findings, struct error *error)
-{
-    uint32_t oid;
-    TRY(source_find_table(postgres, relation, &oid, error) &&
-        facts_fetch(postgres, oid, publication, facts, error));
-    if (facts->defect)
-        add_finding(findings, facts->defect, facts->fix);
-    return facts->defect || schema_choose(relation, facts, error);
-}
-
-bool postgres_source_preflight(const struct postgres_source_config *config, struct error *error)
-{
-    struct postgres postgres = {0};
-    struct postgres_config connecting = {.url =
-                                             connector_option(config->tables->relation, "url", "")};
-    struct findings findings = {0};
-    struct server server;
-    bool ok = postgres_connect(&postgres, &connecting, error) &&
-              check_server(&postgres, config->owner, &server, &findings, error);
-    for (size_t i = 0; ok && i < config->table_count; i++) {
-        struct table_facts facts = {0};
-        ok = check_table(&postgres, config->tables[i].relation, "", &facts, &findings, error);
-        facts_free(&facts);
-    }
-    ok = ok && judge_findings(&postgres, &findings, error);
-    postgres_close(&postgres);
-    return ok;
-}
 
 /* Who has the slot */
 
@@ -234,8 +103,8 @@ static bool check_tables(struct postgres_source *source, const char *publication
             continue;
         }
         struct table_facts facts = {0};
-        bool ok =
-            check_table(&source->control, table->relation, publication, &facts, findings, error);
+        bool ok = preflight_table(&source->control, table->relation, publication, &facts, findings,
+                                  error);
         table->found_oid = facts.table.oid;
         table->position.estimated_rows = facts.estimated_rows;
         stream_note_moved(source, table);
@@ -345,14 +214,14 @@ static bool prepare(struct postgres_source *source, struct slot_state *slot,
     bool is_fresh = true;
     for (size_t i = 0; i < source->config.table_count; i++)
         is_fresh &= source_phase(source, &source->tables[i]) == PHASE_WAITING;
-    TRY(check_server(&source->control, source->config.owner, &server, &findings, error));
+    TRY(preflight_server(&source->control, source->config.owner, &server, &findings, error));
     if (!findings.count) {
         TRY(take_lock(source, error) && look_at_slot(source, server.slot, slot, error));
         const char *cause = is_fresh ? NULL : why_lost(&source->position, &server, slot);
         TRY(!cause || stream_fail_lost(source, cause, error));
     }
     TRY(check_tables(source, server.slot, &findings, additions, error) &&
-        judge_findings(&source->control, &findings, error));
+        preflight_judge(&source->control, &findings, error));
     return is_fresh ? start_afresh(source, &server, slot, additions, error)
                     : publish(source, server.slot, true, additions, error);
 }
@@ -366,61 +235,5 @@ bool setup_run(struct postgres_source *source, uint64_t *start_lsn, struct error
     buffer_free(&additions);
     source->expects_anchor = position->anchor_lsn && position->anchor_lsn >= slot.confirmed_lsn;
     *start_lsn = source->expects_anchor ? position->anchor_lsn : slot.confirmed_lsn;
-    return ok;
-}
-
-/* Removing them */
-
-bool postgres_source_identify(const struct relation *relation, struct owner owner,
-                              struct capture_status *status, struct error *error)
-{
-    struct postgres postgres = {0};
-    struct postgres_config config = {connector_option(relation, "url", ""), .owner = owner};
-    struct findings findings = {0};
-    struct server server = {0};
-    bool ok = postgres_connect(&postgres, &config, error) &&
-              check_server(&postgres, owner, &server, &findings, error);
-    postgres_close(&postgres);
-    status->system_id = server.system_id;
-    memcpy(status->slot, server.slot, sizeof status->slot);
-    return ok;
-}
-
-static bool drop_listed(struct postgres *postgres, const PGresult *listed, bool for_real,
-                        struct buffer *report, struct error *error)
-{
-    for (int i = 0; i < PQntuples(listed); i++) {
-        buffer_printf(report, "the %s on %s\n", PQgetvalue(listed, i, 0), postgres->name);
-        bool ok = !for_real || postgres_run(postgres, PQgetvalue(listed, i, 1), NULL, error);
-        /* The session of a run that has just ended can hold the slot for a moment. */
-        for (int64_t deadline_ms = clock_steady_ms() + WAIT_PATIENCE_MS;
-             !ok && strcmp(postgres->sqlstate, "55006") == 0 && clock_steady_ms() < deadline_ms;) {
-            clock_sleep_ms(SLOT_POLL_MS);
-            ok = postgres_run(postgres, PQgetvalue(listed, i, 1), NULL, error);
-        }
-        TRY(ok);
-    }
-    return true;
-}
-
-bool postgres_source_drop(const struct relation *relation, struct owner owner, bool for_real,
-                          struct buffer *report, struct error *error)
-{
-    struct postgres postgres = {0};
-    struct postgres_config config = {connector_option(relation, "url", ""), .owner = owner};
-    PGresult *listed = NULL;
-    bool ok = postgres_connect(&postgres, &config, error) &&
-              (listed = postgres_query(
-                   &postgres,
-                   "SELECT 'replication slot ' || slot_name,"
-                   " format('SELECT pg_drop_replication_slot(%L)', slot_name)"
-                   " FROM pg_replication_slots WHERE starts_with(slot_name, $1)"
-                   " AND database = current_database() UNION ALL"
-                   " SELECT 'publication ' || pubname, format('DROP PUBLICATION %I', pubname)"
-                   " FROM pg_publication WHERE starts_with(pubname, $1) ORDER BY 1 DESC",
-                   PARAMETERS(slot_prefix_of(owner).text), error)) &&
-              drop_listed(&postgres, listed, for_real, report, error);
-    PQclear(listed);
-    postgres_close(&postgres);
     return ok;
 }

@@ -157,8 +157,7 @@ bool spool_add(struct postgres_source *source, struct event event, struct error 
 
 /* Replaying */
 
-/* A snapshot is "xmin:xmax:running,running,...", with ids that do not wrap around. */
-static bool snapshot_sees(const char *snapshot, uint32_t xid)
+bool snapshot_sees(const char *snapshot, uint32_t xid)
 {
     char *next;
     (void)strtoull(snapshot, &next, 10);

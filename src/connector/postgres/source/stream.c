@@ -1,10 +1,7 @@
-/* The stream's thread: the replication protocol, and when a parcel is sent.
- *
- * What was decoded counts only once it is settled, at the end of a transaction or when a large one
- * is cut. After a failure the rest is dropped, and the server sends it again. */
+/* The stream's thread: the replication protocol, and connecting again after a failure. */
 #include "base/clock.h"
 #include "base/failpoint.h"
-#include "connector/postgres/source/internal.h"
+#include "connector/postgres/source/remote.h"
 #include "connector/postgres/source/wire.h"
 
 #include <inttypes.h>
@@ -13,18 +10,16 @@
 
 #define RETRY_MIN_MS 50
 #define RETRY_MAX_MS 2000
-/* Messages come one by one, and taking each at once would cost more than decoding it. */
-#define GATHER_MS 2
 #define IDLE_MS 20
-/* How long a position with no event for anyone may stay unsent. */
-#define QUIET_PARCEL_MS 100
 #define REPLY_INTERVAL_MS 5000
 #define MEASURE_INTERVAL_MS 500
 #define DEAD_AFTER_MS 45000
 #define PARTING_MS 1000
 #define PROBATION_MS 1000
+/* Transaction ids wrap around, so an old snapshot says nothing. */
+#define SNAPSHOT_USE_MS 10000
 
-struct number_text lsn_text_of(uint64_t lsn)
+static struct number_text lsn_text_of(uint64_t lsn)
 {
     struct number_text text;
     (void)snprintf(text.text, sizeof text.text, "%" PRIX64 "/%" PRIX64, lsn >> 32,
@@ -42,77 +37,12 @@ bool stream_fail_lost(const struct postgres_source *source, const char *cause, s
                      source->tables->relation->name);
 }
 
-/* Parcels */
-
-void stream_add(struct postgres_source *source, struct source_table *table, struct event event)
+bool stream_fail_garbled(const struct postgres_source *source, struct error *error)
 {
-    event.table = table ? source_index(source, table) : 0;
-    if (table && !table->has_sent_shape) {
-        struct buffer shape = {0};
-        row_shape_write(&table->position.table.shape, &shape);
-        event_write(&(struct event){EVENT_SHAPE, event.table, .body = buffer_slice(&shape)},
-                    &source->events);
-        source->events.failed |= shape.failed;
-        buffer_free(&shape);
-        table->has_sent_shape = true;
-    }
-    if (event.kind != EVENT_SHAPE)
-        event_write(&event, &source->events);
+    error_set(error, ERROR_IO, "%s: a message of the replication stream makes no sense",
+              source->control.name);
+    return FAIL_HINT(error, "see whether something between Pawl and the server alters it");
 }
-
-void stream_note_moved(struct postgres_source *source, struct source_table *table)
-{
-    assert(table != source->loading || !source->loader.thread.started);
-    table->has_moved = source->has_moved_tables = true;
-}
-
-void stream_settle(struct postgres_source *source)
-{
-    const struct transaction *transaction = &source->transaction;
-    if (transaction->is_open && !transaction->is_repeated)
-        source->position.open_messages = MAX(source->position.open_messages, transaction->messages);
-    source->settled_events = source->events.size;
-    source->settled_spooled = source->spooled.size;
-}
-
-static bool send_parcel(struct postgres_source *source, struct error *error)
-{
-    TRY(spool_write(source, error));
-    struct parcel parcel = {.events = source->events, .stream = source->position};
-    for (size_t i = 0; source->has_moved_tables && i < source->config.table_count; i++) {
-        if (source->tables[i].has_moved)
-            parcel_add_position(&parcel, i, &source->tables[i].position);
-    }
-    bool ok = source_send(source, &parcel, error);
-    source->events = parcel.events;
-    buffer_free(&parcel.positions);
-    TRY(ok);
-    for (size_t i = 0; source->has_moved_tables && i < source->config.table_count; i++)
-        source->tables[i].has_moved = false;
-    source->has_moved_tables = false;
-    source->settled_events = 0;
-    source->sent_lsn = source->position.lsn;
-    source->sent_ms = clock_steady_ms();
-    return true;
-}
-
-bool stream_flush(struct postgres_source *source, struct error *error)
-{
-    stream_settle(source);
-    TRY(send_parcel(source, error));
-    while (!source_await_room(source, false))
-        TRY(stream_tend(source, error));
-    return true;
-}
-
-static bool flush_if_due(struct postgres_source *source, int64_t now_ms, struct error *error)
-{
-    bool has_news = source->position.lsn != source->sent_lsn || source->has_moved_tables;
-    int64_t wait_ms = source->events.size ? GATHER_MS : QUIET_PARCEL_MS;
-    return !has_news || now_ms - source->sent_ms < wait_ms || stream_flush(source, error);
-}
-
-/* Talking to the server */
 
 /* The slot must not pass what this connection has yet to show of the server's history. */
 static uint64_t confirmable_lsn(const struct postgres_source *source)
@@ -167,31 +97,36 @@ bool stream_tend(struct postgres_source *source, struct error *error)
     return keep_in_touch(source, source->heard_ms, error);
 }
 
+static bool take_snapshot(struct postgres_source *source, struct error *error)
+{
+    PGresult *result =
+        postgres_query(&source->control, "SELECT pg_current_snapshot()", NULL, error);
+    TRY(result);
+    buffer_clear(&source->snapshot);
+    buffer_put_string(&source->snapshot, PQgetvalue(result, 0, 0));
+    PQclear(result);
+    source->snapshot_ms = buffer_string(&source->snapshot) ? clock_steady_ms() : 0;
+    return buffer_check(&source->snapshot, error);
+}
+
 /* Under synchronous replication, a commit is decoded before it takes effect. */
 bool stream_await_visible(struct postgres_source *source, struct error *error)
 {
-    struct transaction *transaction = &source->transaction;
-    struct number_text xid = number_text_of(transaction->xid);
-    for (int64_t started_ms = clock_steady_ms();
-         transaction->is_open && !transaction->is_visible;) {
-        PGresult *locks = postgres_query(&source->control,
-                                         "SELECT FROM pg_locks WHERE transactionid = $1::xid"
-                                         " AND granted AND mode = 'ExclusiveLock'",
-                                         PARAMETERS(xid.text), error);
-        TRY(locks);
-        transaction->is_visible = !PQntuples(locks);
-        PQclear(locks);
-        if (transaction->is_visible)
-            break;
-        if (clock_steady_ms() - started_ms > WAIT_PATIENCE_MS) {
-            error_set(error, ERROR_IO, "%s: the commit of transaction %s has not taken effect",
-                      source->control.name, xid.text);
-            return FAIL_HINT(error, "see whether it waits for a synchronous standby");
-        }
+    uint32_t xid = source->transaction.xid;
+    int64_t started_ms = clock_steady_ms();
+    if (source->snapshot_ms && started_ms - source->snapshot_ms < SNAPSHOT_USE_MS &&
+        snapshot_sees(source->snapshot.data, xid))
+        return true;
+    while (clock_steady_ms() - started_ms < WAIT_PATIENCE_MS) {
+        TRY(take_snapshot(source, error));
+        if (snapshot_sees(source->snapshot.data, xid))
+            return true;
         clock_sleep_ms(GATHER_MS);
         TRY(stream_tend(source, error));
     }
-    return true;
+    error_set(error, ERROR_IO, "%s: the commit of transaction %" PRIu32 " has not taken effect",
+              source->control.name, xid);
+    return FAIL_HINT(error, "see whether it waits for a synchronous standby");
 }
 
 static bool take_keepalive(struct postgres_source *source, struct reader *message,
@@ -286,7 +221,7 @@ static bool pump(struct postgres_source *source, struct error *error)
         note_flowing(source, now_ms);
         if (!source->transaction.is_open && !source->position.open_messages &&
             !source->expects_anchor)
-            TRY(flush_if_due(source, now_ms, error) && reconcile(source, error));
+            TRY(stream_flush_if_due(source, now_ms, error) && reconcile(source, error));
         if (source->is_finished)
             break;
         TRY(take_messages(source, &had_any, error));
@@ -347,12 +282,13 @@ static void disconnect(struct postgres_source *source)
 {
     postgres_close(&source->replication);
     postgres_close(&source->control);
-    pgoutput_forget(source);
+    remote_forget_all(source);
     source->transaction = (struct transaction){0};
     source->marker.id = 0;
     source->marker.has_arrived = source->marker.trusts_filters = false;
     source->heard_ms = 0;
     source->verified_lsn = 0;
+    source->snapshot_ms = 0;
     source->is_flowing = false;
     source->events.size = source->settled_events;
     source->spooled.size = source->settled_spooled;
@@ -411,7 +347,7 @@ void *stream_run(void *argument)
         disconnect(source);
         if (source->stopping)
             break;
-        if ((source->events.size || source->has_moved_tables) && !send_parcel(source, &unsent))
+        if ((source->events.size || source->has_moved_tables) && !stream_send(source, &unsent))
             error = unsent;
         report_failure(source, &error);
         source->is_on_probation = error.kind != ERROR_IO || source->position.lsn == lsn_before;
