@@ -67,10 +67,12 @@ def test_quoted_names_and_types_that_pass_through(pawl, postgres):
         CREATE SCHEMA "My Schema"; CREATE TYPE mood AS ENUM ('sad', 'fine');
         CREATE TABLE {table} ("Line Id" int PRIMARY KEY, "select" mood, tags text[], span int4range,
             huge numeric(60,5), raw bytea, doc jsonb, plain json, at timestamptz(3), gap interval,
-            ratio float8, twice int GENERATED ALWAYS AS ("Line Id" * 2) STORED);
+            ratio float8, wide numeric,
+            twice int GENERATED ALWAYS AS ("Line Id" * 2) STORED);
         ALTER DATABASE {postgres.value("SELECT current_database()")} SET DateStyle = 'German'""")
     insert = f"""INSERT INTO {table} SELECT %d, 'sad', ARRAY['a,b', NULL, E'\\\\"\\t'], '[1,5)',
-        1e50 + 0.5, '\\x00ff', '{{"b": 1, "a": []}}', '{{ "b":1 }}', now(), '-1 day 2 hours', 0.1"""
+        1e50 + 0.5, '\\x00ff', '{{"b": 1, "a": []}}', '{{ "b":1 }}', now(), '-1 day 2 hours', 0.1,
+        10::numeric ^ 45"""
     postgres.execute(insert % 1)
     pawl.pipeline(source_sql(postgres, options=f", table = '{table}'"))
     pawl.run_once()
@@ -120,7 +122,8 @@ def test_partitions_and_truncate(pawl, postgres, target):
     pawl.start()
     for change in (
         "UPDATE t SET id = id + 100 WHERE id < 30",
-        "CREATE TABLE top PARTITION OF t FOR VALUES FROM (200) TO (300); INSERT INTO t VALUES (250)",
+        "CREATE TABLE top PARTITION OF t FOR VALUES FROM (200) TO (300);"
+        " INSERT INTO t VALUES (250)",
         "INSERT INTO t VALUES (251); TRUNCATE t; INSERT INTO t VALUES (1, 'a'), (201, 'b')",
     ):
         pawl.wait_until(is_loaded)
@@ -154,7 +157,8 @@ def test_a_file_sink_sees_nothing_of_a_load_but_its_result(pawl, failpoints, pos
 
     pawl.stop()
     postgres.execute(
-        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()"
+        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+        " WHERE database = current_database()"
     )
     postgres.execute("DELETE FROM t WHERE id = 1; UPDATE t SET v = 3 WHERE id = 2")
     pawl.command("reload", "t", "--force")
@@ -210,7 +214,8 @@ def test_the_slot_advances_while_only_other_tables_change(pawl, postgres):
     slot = pawl.wait_until(is_loaded)["sources"][0]["slot"]["name"]
     postgres.execute("CREATE TABLE other AS SELECT generate_series(1, 50000)")
     lsn = postgres.value("SELECT pg_current_wal_lsn()")
-    passed = f"SELECT confirmed_flush_lsn >= '{lsn}' FROM pg_replication_slots WHERE slot_name = '{slot}'"
+    passed = f"""SELECT confirmed_flush_lsn >= '{lsn}' FROM pg_replication_slots
+        WHERE slot_name = '{slot}'"""
     wait_for(lambda: postgres.value(passed))
     pawl.wait_until(lambda now: now["sources"][0]["slot"]["wal_bytes"] > 0)
     said = pawl.stop().stderr

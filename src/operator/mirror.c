@@ -140,7 +140,8 @@ static bool parse_cells(struct mirror *mirror, bool only_key, struct error *erro
         *mirror->row[c] = cell.kind == CELL_UNCHANGED ? *mirror->old_row[c] : VALUE_NULL;
         if (cell.kind == CELL_TEXT &&
             !value_parse(column->type, cell.text, &mirror->scratch, mirror->row[c], error))
-            return FAIL_AT(error, "column \"%s\"", column->name);
+            return FAIL_AT(error, "column \"%s\", which as text would take any value",
+                           column->name);
         if (is_wanted && column->not_null && mirror->row[c]->is_null)
             return FAIL(error, ERROR_DATA, "column \"%s\" is NULL", column->name);
     }

@@ -119,7 +119,7 @@ class Churn:
         one_note = f"ctid = (SELECT min(ctid) FROM notes WHERE number = {number})"
         return draw.choice(
             [
-                f"INSERT INTO items VALUES ({key}, {number % 9}, {number}, repeat('x', {key % 4000}))",
+                f"INSERT INTO items VALUES ({key}, {number % 9}, 1, repeat('x', {key % 4000}))",
                 f"UPDATE items SET amount = amount + 0.01, kind = {number % 9} WHERE {some}",
                 f"UPDATE items SET body = repeat(md5('{key}'), {70 + number}) WHERE {some}",
                 f"UPDATE items SET id = {key} WHERE {some}",

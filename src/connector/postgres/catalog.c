@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+#define NUMERIC_OID 1700
+/* What the server adds to the limits in a type's modifier. */
+#define MODIFIER_OFFSET 4
+
 #define SELECT_TABLES                                                                              \
     "SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname),"                   \
     " c.relpersistence <> 'p' FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"       \
@@ -68,17 +72,13 @@ bool catalog_find_table(struct postgres *postgres, const char *name, struct aren
 
 static const char *type_in_pawl(const struct shape_column *column, struct column_identity identity)
 {
-    enum {
-        NUMERIC_OID = 1700,
-        VARHDRSZ = 4
-    };
     /* boolean, bytea, the integers, text, the floats, varchar, date, the timestamps, interval, uuid
      * and jsonb. */
     static const uint32_t computed[] = {16,   17,   20,   21,   23,   25,   700, 701,
                                         1043, 1082, 1114, 1184, 1186, 2950, 3802};
     if (identity.type == NUMERIC_OID) {
-        int32_t digits = (identity.modifier - VARHDRSZ) >> 16;
-        int32_t scale = (identity.modifier - VARHDRSZ) & 0xffff;
+        int32_t digits = (identity.modifier - MODIFIER_OFFSET) >> 16;
+        int32_t scale = (identity.modifier - MODIFIER_OFFSET) & 0xffff;
         return identity.modifier < 0 || (digits <= NUMERIC_MAX_DIGITS && scale <= digits)
                    ? column->type
                    : "text";
@@ -90,6 +90,25 @@ static const char *type_in_pawl(const struct shape_column *column, struct column
     return "text";
 }
 
+/* A numeric without limits says nothing of its values, so the table's first rows decide. */
+static bool sample_numeric(struct postgres *postgres, const char *table, const char *column,
+                           const char **type, struct error *error)
+{
+    struct buffer sql = {0};
+    buffer_put_string(&sql, "SELECT FROM (SELECT ");
+    postgres_put_name(column, &sql);
+    buffer_printf(&sql,
+                  " FROM %s LIMIT 100000) s (n) WHERE n IN ('NaN', 'Infinity', '-Infinity')"
+                  " OR length(ltrim(translate(n::text, '-.', ''), '0')) > %d LIMIT 1",
+                  table, NUMERIC_MAX_DIGITS);
+    PGresult *misfits = postgres_query(postgres, buffer_string(&sql), NULL, error);
+    buffer_free(&sql);
+    TRY(misfits);
+    *type = PQntuples(misfits) ? "text" : *type;
+    PQclear(misfits);
+    return true;
+}
+
 bool catalog_put_columns(struct postgres *postgres, const char *oid, const char *separator,
                          struct buffer *sql, struct error *error)
 {
@@ -99,7 +118,11 @@ bool catalog_put_columns(struct postgres *postgres, const char *oid, const char 
     for (size_t c = 0; ok && c < shape->column_count; c++) {
         buffer_put_string(sql, c ? separator : "");
         sql_quote_name(shape->columns[c].name, sql);
-        buffer_printf(sql, " %s", type_in_pawl(&shape->columns[c], facts.table.identities[c]));
+        struct column_identity identity = facts.table.identities[c];
+        const char *type = type_in_pawl(&shape->columns[c], identity);
+        if (identity.type == NUMERIC_OID && identity.modifier < 0 && !facts.defect)
+            ok = sample_numeric(postgres, shape->table, shape->columns[c].name, &type, error);
+        buffer_printf(sql, " %s", type);
     }
     for (size_t k = 0; ok && k < shape->key_count; k++) {
         buffer_printf(sql, "%s%s", k ? ", " : separator, k ? "" : "PRIMARY KEY (");
