@@ -558,3 +558,24 @@ def test_added_columns_fill_old_rows_and_then_get_their_defaults(plain: Copy) ->
         "INSERT INTO t VALUES (3)",
     )
     plain.check_schema()
+
+
+def test_a_column_is_added_to_a_table_that_waits_in_staging(
+    copy: Copy, failpoints: Failpoints
+) -> None:
+    for table in "ab":
+        copy.source.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, u int UNIQUE)")
+    copy.in_target(copy.schema(copy.source))
+    copy.source.execute("INSERT INTO a VALUES (1, 1); INSERT INTO b VALUES (1, 1)")
+    copy.plan()
+    failpoints.arm("load_begun", "stop", after=1)
+    copy.pawl.start(wait=False)
+    failpoints.wait("load_begun", times=2)
+    waiting = "SELECT target FROM pawl.copies WHERE stage = 'loaded'"
+    wait_for(lambda: staging_tables(copy) and copy.target.execute(waiting).fetchall())
+    copy.pawl.kill()
+    failpoints.disarm("load_begun")
+    table = copy.target.value(waiting)
+    assert rows_of(copy.target, table) == []
+    copy.sync(f"ALTER TABLE {table} ADD c int DEFAULT 5", f"INSERT INTO {table} VALUES (2, 2, 2)")
+    copy.check_schema()
