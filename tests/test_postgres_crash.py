@@ -197,3 +197,19 @@ def test_a_row_that_moves_past_the_cursor_keeps_its_large_value(pawl, failpoints
     wait_for_delivery(pawl, postgres)
     assert target.value("SELECT count(body) FROM items WHERE id < 10") == 2
     assert_exact(pawl, postgres, target)
+
+
+def test_changes_behind_the_marker_outlast_a_lost_connection(pawl, failpoints, postgres, target):
+    create_tables(postgres, 10)
+    write_pipeline(pawl, postgres, target)
+    failpoints.arm("marker_arrived", "stop")
+    pawl.start()
+    failpoints.wait("marker_arrived")
+    postgres.execute("UPDATE items SET amount = 0; INSERT INTO items VALUES (1, 1, 1)")
+    postgres.execute(
+        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
+        " WHERE application_name LIKE 'pawl %' AND datname = current_database()"
+    )
+    failpoints.disarm("marker_arrived")
+    wait_for_delivery(pawl, postgres)
+    assert_exact(pawl, postgres, target)

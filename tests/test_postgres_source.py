@@ -257,6 +257,17 @@ def test_an_added_column_flows_on_to_a_copy(pawl, failpoints, postgres, target):
         ("ALTER TABLE t ALTER v TYPE bigint USING v * 2", "from integer to bigint"),
         ("ALTER TABLE t ADD r float8 DEFAULT random()", "values that the server does not send"),
         ("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, v)", "key was changed"),
+        ("ALTER TABLE t ALTER v TYPE int USING v * 100", "may have been rewritten"),
+        (
+            "ALTER TABLE t DETACH PARTITION low; INSERT INTO low VALUES (2, 2);"
+            " ALTER TABLE t ATTACH PARTITION low FOR VALUES FROM (0) TO (10)",
+            "detached or dropped",
+        ),
+        (
+            "BEGIN; CREATE TABLE new (LIKE t); SAVEPOINT a; INSERT INTO new VALUES (30, 1);"
+            " ALTER TABLE t ATTACH PARTITION new FOR VALUES FROM (30) TO (40); COMMIT",
+            "with rows was attached",
+        ),
         ("TRUNCATE low", "partitions were truncated"),
         ("DROP TABLE low", "detached or dropped"),
         (
@@ -287,6 +298,57 @@ def test_any_other_change_is_a_problem_until_a_reload(pawl, postgres, target, ch
     pawl.wait_until(lambda now: not now["problems"])
     wait_for_delivery(pawl, postgres)
     assert rows_of(target, "TABLE t") == rows_of(postgres, "TABLE t")
+
+
+def test_harmless_changes_are_no_problem(pawl, postgres, target):
+    postgres.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1, 1);
+        ALTER TABLE t ADD w int DEFAULT 3""")
+    pawl.pipeline(copy_sql(postgres, target))
+    pawl.run_once()
+    with connect(postgres.url) as earlier:
+        earlier.execute("BEGIN; SELECT pg_current_xact_id()")
+        postgres.execute("CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20)")
+        earlier.execute("INSERT INTO t VALUES (11, 1); COMMIT")
+    for change in ("VACUUM FULL t", "ALTER TABLE t ALTER v SET DEFAULT 2", "CREATE INDEX ON t (v)"):
+        postgres.execute(change)
+        postgres.execute("UPDATE t SET v = v + 1")
+        pawl.run_once()
+    assert rows_of(target, "TABLE t") == rows_of(postgres, "TABLE t")
+
+
+def test_a_new_partition_without_a_key_can_still_be_updated(pawl, postgres):
+    postgres.execute("""
+        CREATE TABLE t (id int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+        ALTER TABLE low REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)""")
+    pawl.pipeline(source_sql(postgres))
+    pawl.run_once()
+    postgres.execute("UPDATE t SET id = 2")
+    pawl.run_once()
+    assert mirrored(pawl) == ["2"]
+    postgres.execute("CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20)")
+    postgres.execute("INSERT INTO t VALUES (11); UPDATE t SET id = id + 1")
+    assert "a partition was added" in pawl.run_once(expect=1).stderr
+    pawl.command("reload", "t", "--force")
+    run_fixes(postgres, pawl.run_once(expect=1).stderr)
+    pawl.run_once()
+    assert mirrored(pawl) == ["12", "3"]
+
+
+def test_a_new_copy_leaves_a_targets_rows_alone(pawl, postgres, target):
+    for database, row in ((postgres, 1), (target, 99)):
+        database.execute(f"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES ({row})")
+    view = "CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM t;"
+    pawl.pipeline(source_sql(postgres) + view)
+    pawl.run_once()
+    pawl.pipeline(copy_sql(postgres, target) + view)
+    assert "--force" in pawl.run_once("--rebuild", "t", expect=1).stderr
+    assert rows_of(target, "TABLE t") == ["99"]
+    pawl.command("reload", "t", "--force")
+    pawl.run_once()
+    assert rows_of(target, "TABLE t") == ["1"]
 
 
 def test_a_dropped_table_holds_no_other_up(pawl, postgres):
@@ -394,6 +456,7 @@ def test_a_load_waits_for_a_commit_that_has_not_taken_effect(pawl):
 @pytest.mark.parametrize(
     ("sql", "words"),
     [
+        ('CREATE TABLE t () WITH (url = "postgres://u:secret@h/d)', "unterminated"),
         ("CREATE TABLE t () WITH (connector = 'postgres')", "needs the option url"),
         (
             "CREATE TABLE t () WITH (connector = 'postgres', url = 'URL', rows = 1)",

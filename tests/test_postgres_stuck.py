@@ -1,6 +1,7 @@
 """A load never looks healthy while it is stuck, and never guesses what a target holds."""
 
 import os
+import re
 import shutil
 import signal
 from contextlib import contextmanager
@@ -158,6 +159,25 @@ def test_a_reload_starts_its_counters_at_zero_while_other_tables_stay_live(
     failpoints.disarm("batch_read")
     wait_for_delivery(pawl, source)
     assert_exact(pawl, source, target)
+
+
+def test_once_fails_for_a_load_that_it_gave_up_on(pawl, failpoints, source):
+    """Even if the cause has passed by the time that the run has ended."""
+    source.execute("CREATE ROLE loader LOGIN REPLICATION PASSWORD 'x' IN ROLE postgres")
+    name = source.value("SELECT current_database()")
+    url = re.sub(r"//.*@", "//loader:x@", source.url)
+    pawl.pipeline(f"CREATE TABLE items () WITH (connector = 'postgres', url = '{url}')")
+    failpoints.arm("load_begun", "stop")
+    once = pawl.spawn("run", "pipeline.sql", "--once", "--set", "checkpoint_interval=1h")
+    failpoints.wait("load_begun")
+    failpoints.arm("checkpoint_written", "stop")
+    source.execute("ALTER ROLE loader PASSWORD 'y'")
+    failpoints.disarm("load_begun")
+    failpoints.wait("checkpoint_written")
+    source.execute("ALTER ROLE loader PASSWORD 'x'")
+    wait_for(lambda: "this has passed" in once.stderr)
+    failpoints.disarm("checkpoint_written")
+    assert name in once.wait(expect=1).stderr.splitlines()[-2]
 
 
 def test_a_lost_slot(pawl, source, target):

@@ -261,7 +261,7 @@ AGGREGATION = "WITH (merge_engine = 'aggregation')"
         (f"CREATE TABLE u {PLAIN}; INSERT INTO u (n) SELECT n FROM t", 'does not fill column "k"'),
         (f"CREATE TABLE u {PLAIN}; INSERT INTO u SELECT s FROM t", "is of type integer"),
         (f"CREATE TABLE u {PLAIN}; INSERT INTO u SELECT *, 1 FROM t", "more expressions"),
-        ("INSERT INTO t SELECT * FROM t", "no stored table"),
+        ("CREATE VIEW v AS SELECT 1; INSERT INTO v SELECT 1", "no stored table"),
         (f"CREATE TABLE u {PLAIN} WITH (merge_engine = 'last')", "last_row first_row"),
         (f"CREATE TABLE u {PLAIN} WITH (merge_engine = 'versioned')", "version_column"),
         (f"CREATE TABLE u {PLAIN} WITH (bucket = 2)", "did you mean buckets?"),

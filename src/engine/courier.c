@@ -34,7 +34,6 @@ struct courier {
     struct target *target;
     struct batch_id ledger;
     bool overwrites_ledger;
-    bool is_building;     /* the delivery builds indexes, which may take any time */
     struct buffer shapes; /* of struct known_shape, by table */
 
     struct monitor monitor; /* guards the rest; only the thread writes the state */
@@ -69,8 +68,7 @@ static bool learn_shape(struct known_shape *known, struct slice encoded, struct 
 
 static bool write_events(struct courier *courier, struct reader *events, struct error *error)
 {
-    if (!courier->is_building)
-        courier->asked_ms = clock_steady_ms();
+    courier->asked_ms = clock_steady_ms();
     for (struct event event; event_read(events, &event);) {
         struct known_shape *known = shape_of(courier, event.table);
         if (!known)
@@ -79,14 +77,16 @@ static bool write_events(struct courier *courier, struct reader *events, struct 
             TRY(learn_shape(known, event.body, error));
             continue;
         }
-        if (event.kind >= EVENT_LOAD_BEGIN || event.kind == EVENT_TRUNCATE) {
-            courier->is_building = true;
+        /* Building an index or emptying a table may take any time. */
+        bool may_be_slow = event.kind >= EVENT_LOAD_BEGIN || event.kind == EVENT_TRUNCATE;
+        if (may_be_slow)
             courier->asked_ms = 0;
-        }
         bool has_table = event_has_table(event.kind);
         TRY((!has_table || known->hash || fail_unreadable(courier, error)) &&
             courier->config.type->write(courier->target, has_table ? &known->shape : NULL, &event,
                                         error));
+        if (may_be_slow)
+            courier->asked_ms = clock_steady_ms();
     }
     return !events->failed || fail_unreadable(courier, error);
 }
@@ -189,7 +189,6 @@ static bool visit_target(struct courier *courier, struct batch_mark staged, stru
 {
     const struct sink_type *type = courier->config.type;
     struct batch_id ledger;
-    courier->is_building = false;
     courier->asked_ms = clock_steady_ms();
     if (!courier->target)
         TRY(folder_ensure(courier->config.target.own_folder, error) &&

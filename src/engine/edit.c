@@ -4,7 +4,6 @@
 #include "engine/edit.h"
 
 #include "base/clock.h"
-#include "connector/postgres/postgres_source.h"
 #include "operator/graph.h"
 
 struct judge {
@@ -219,7 +218,7 @@ static bool judge_all(const struct judge *judge, struct edit *edit)
         const struct relation *relation = plan->relations[i];
         TRY((!judge->definition->source_types[i] || check_history(judge, relation)) &&
             check_resending(judge, relation));
-        edit->had_state[i] = stored_relation(judge, relation->name) != NULL;
+        edit->is_rebuilt[i] = judge->is_rebuilt[i] && stored_relation(judge, relation->name);
         if (has_state(relation) && !judge->is_new[i])
             edit->kept[i] =
                 &judge->stored->relations[stored_relation(judge, relation->name)->index];
@@ -234,7 +233,7 @@ bool edit_judge(struct edit *edit, const struct definition *definition, const st
     size_t count = definition->plan->relation_count;
     *edit = (struct edit){0};
     edit->kept = ARENA_NEW(&edit->arena, struct relation_record *, count);
-    edit->had_state = ARENA_NEW(&edit->arena, bool, count);
+    edit->is_rebuilt = ARENA_NEW(&edit->arena, bool, count);
     struct judge judge = {
         .definition = definition,
         .stored = stored,
@@ -242,7 +241,7 @@ bool edit_judge(struct edit *edit, const struct definition *definition, const st
         .is_new = ARENA_NEW(&edit->arena, bool, count),
         .error = error,
     };
-    if (!edit->kept || !edit->had_state || !judge.is_rebuilt || !judge.is_new)
+    if (!edit->kept || !edit->is_rebuilt || !judge.is_rebuilt || !judge.is_new)
         return FAIL_MEMORY(error);
     struct pipeline_plan *stored_plan = NULL;
     TRY(!stored->relation_count || (stored_plan = record_plan(stored, error)));
@@ -324,9 +323,7 @@ bool edit_apply(const struct edit *edit, const struct definition *definition, st
             record->spaces_used += relation->spaces.count;
             relation->shown_end = record->is_inside_transaction ? 0 : UINT64_MAX;
             TRY(clock_random(&relation->identity, error));
-            /* Each sink that has rows of it was rebuilt by name, so those may be replaced. */
-            TRY(!plan->relations[i]->is_captured || !edit->had_state[i] ||
-                postgres_position_reload(&relation->position, true, error));
+            relation->may_replace = edit->is_rebuilt[i];
         }
         relation->name = plan->relations[i]->name;
         relation->connector = connector_of(definition, plan->relations[i]);

@@ -8,7 +8,7 @@
 struct edit {
     /* For each of the definition's relations: the stored one whose state it keeps, or NULL. */
     struct relation_record **kept;
-    bool *had_state; /* whether or not that is kept */
+    bool *is_rebuilt; /* it had state, and the user named it or what it is computed from */
     struct arena arena;
 };
 

@@ -202,8 +202,9 @@ const struct error *engine_outside_problem(const struct engine *engine, bool mus
 const struct error *engine_any_problem(const struct engine *engine);
 /* Whether it is inside a source transaction, and nothing keeps it from reaching the end. */
 bool engine_is_ending_transaction(const struct engine *engine);
-/* Only the user can make it go on; and that, before it has ever made anything on its server. */
-bool capture_is_blocked(const struct capture *capture);
+/* Why only the user can make it go on, or NULL. */
+const struct error *capture_blockage(const struct capture *capture);
+/* Whether that is so before it has ever got through its set-up. */
 bool capture_cannot_begin(const struct capture *capture);
 void engine_describe_health(const struct engine *engine, struct health *health);
 
@@ -228,7 +229,7 @@ void captures_name_slots(const struct engine *engine);
 
 /* A rebuilt sink's table is emptied first. */
 MUST_CHECK bool sink_open(struct engine *engine, const struct relation *relation, bool is_new,
-                          bool is_rebuilt, struct error *error);
+                          struct error *error);
 MUST_CHECK bool outboxes_start(struct engine *engine, struct error *error);
 /* The publisher must have been stopped. */
 void outboxes_close(struct engine *engine);

@@ -108,8 +108,7 @@ static bool open_relations(struct engine *engine, struct start *start, struct er
         TRY(!engine->config.definition->source_types[i] || open_feed(engine, i, error));
         struct sink_output *sink = &engine->sinks[engine->sink_count].output;
         TRY(plan->relations[i]->kind != RELATION_SINK ||
-            sink_open(engine, plan->relations[i], !start->edit.kept[i], start->edit.had_state[i],
-                      error));
+            sink_open(engine, plan->relations[i], !start->edit.kept[i], error));
         start->relations[i] = (struct graph_relation){
             .first_space = record->spaces.first,
             .table = engine->tables[i],

@@ -66,6 +66,8 @@ bool outbox_add(struct engine *engine, struct sink *sink, struct event event, st
         arena_free(&arena);
         return ok;
     }
+    if (event.kind == EVENT_LOAD_BEGIN && sink->record->may_replace)
+        event.kind = EVENT_RELOAD_BEGIN;
     struct outbox *outbox = sink->outbox;
     event.table = event_has_table(event.kind) ? sink->output.table : 0;
     event_write(&event, event.table ? events_of(sink) : open_record(outbox, OUTBOX_EVENTS));
@@ -240,7 +242,7 @@ static bool open_outbox(struct engine *engine, struct outbox *outbox, const stru
                            (struct segment_limits){SEGMENT_BYTES, INT64_MAX}, error);
 }
 
-bool sink_open(struct engine *engine, const struct relation *relation, bool is_new, bool is_rebuilt,
+bool sink_open(struct engine *engine, const struct relation *relation, bool is_new,
                struct error *error)
 {
     struct sink *sink = &engine->sinks[engine->sink_count++];
@@ -255,7 +257,7 @@ bool sink_open(struct engine *engine, const struct relation *relation, bool is_n
     TRY(outbox->sink_count++ || open_outbox(engine, outbox, relation, error));
     sink->output.render = outbox->config.type->render;
     return (relation->sink.copied || shape_result(engine, sink, error)) &&
-           (!is_new || introduce(engine, sink, is_rebuilt, error));
+           (!is_new || introduce(engine, sink, sink->record->may_replace, error));
 }
 
 bool outboxes_start(struct engine *engine, struct error *error)

@@ -69,10 +69,12 @@ static bool needs_user(const struct error *problem)
     return problem->kind != ERROR_NONE && problem->kind != ERROR_IO;
 }
 
-bool capture_is_blocked(const struct capture *capture)
+const struct error *capture_blockage(const struct capture *capture)
 {
-    return needs_user(&capture->health.troubles[TROUBLE_STREAM]) ||
-           needs_user(&capture->health.troubles[TROUBLE_LOAD]);
+    const struct error *troubles = capture->health.troubles;
+    if (needs_user(&troubles[TROUBLE_STREAM]))
+        return &troubles[TROUBLE_STREAM];
+    return needs_user(&troubles[TROUBLE_LOAD]) ? &troubles[TROUBLE_LOAD] : NULL;
 }
 
 bool capture_cannot_begin(const struct capture *capture)

@@ -81,6 +81,7 @@ static void encode_relation(const struct relation_record *relation, struct buffe
     buffer_put_varint(out, relation->mirror.is_emptied_first);
     buffer_put_varint(out, relation->outbox);
     buffer_put_varint(out, relation->load_batch);
+    buffer_put_varint(out, relation->may_replace);
     progress_save(&relation->progress, out);
     buffer_put_varint(out, relation->shown_end);
     buffer_put_varint(out, relation->held.space);
@@ -113,6 +114,7 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
     relation->mirror.is_emptied_first = reader_varint(reader);
     relation->outbox = reader_varint(reader);
     relation->load_batch = reader_varint(reader);
+    relation->may_replace = reader_varint(reader);
     TRY(progress_load(reader, &relation->progress, error));
     relation->shown_end = reader_varint(reader);
     relation->held.space = (uint32_t)reader_varint(reader);

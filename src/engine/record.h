@@ -46,6 +46,7 @@ struct relation_record {
 
     uint64_t outbox;     /* a sink's, or 0 */
     uint64_t load_batch; /* the one with the last rows of the latest load that fed the sink */
+    bool may_replace;    /* the user has agreed that the rows in the sink's table are replaced */
 
     struct table_progress progress; /* has no partitions unless it is stored */
     uint64_t shown_end; /* of its changelog; UINT64_MAX except inside a source transaction */

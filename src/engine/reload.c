@@ -209,7 +209,9 @@ static bool restart_capture(const struct reloading *reloading, struct capture *c
         engine_log(engine, false, "", "loading \"%s\" again", table->relation->name);
         table->record->mirror.is_emptied_first |=
             reloading->is_emptied_first[table->relation->index];
-        TRY(postgres_position_reload(&table->record->position, is_forced, error));
+        for (struct sink *copy = table->copies; copy; copy = copy->next_copy)
+            copy->record->may_replace |= is_forced;
+        TRY(postgres_position_reload(&table->record->position, error));
     }
     if (!is_touched)
         return true;

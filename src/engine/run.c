@@ -33,6 +33,17 @@ static void halt(struct loop *loop, const struct error *cause)
     begin_ending(loop);
 }
 
+/* A source that was given up on may recover while the run ends, so its trouble is kept now. */
+static void end_input(struct loop *loop)
+{
+    for (size_t i = 0; i < loop->engine->capture_count; i++) {
+        const struct error *trouble = capture_blockage(&loop->engine->captures[i]);
+        if (trouble)
+            halt(loop, trouble);
+    }
+    begin_ending(loop);
+}
+
 /* Fails when it is time to give up on the disk. */
 static bool watch_persistence(struct loop *loop, struct error *error)
 {
@@ -164,7 +175,7 @@ static bool is_exhausted(const struct engine *engine)
             return false;
     }
     for (size_t i = 0; i < engine->capture_count; i++) {
-        if (!engine->captures[i].health.is_exhausted && !capture_is_blocked(&engine->captures[i]))
+        if (!engine->captures[i].health.is_exhausted && !capture_blockage(&engine->captures[i]))
             return false;
     }
     return !engine->reloads.is_pending;
@@ -234,9 +245,9 @@ static bool go_on_with_transaction(struct loop *loop, struct capture *capture, b
     bool has_worked;
     TRY(capture_step(engine, capture, &has_worked, error));
     *may_rest = !has_worked;
-    if (!has_worked && engine->config.once && capture_is_blocked(capture) &&
+    if (!has_worked && engine->config.once && capture_blockage(capture) &&
         !engine->reloads.is_pending)
-        begin_ending(loop);
+        end_input(loop);
     return true;
 }
 
@@ -266,7 +277,7 @@ static bool do_work(struct loop *loop, bool *may_rest, struct error *error)
     }
     TRY(expiry_check(engine, error));
     if (!engine->expiry)
-        begin_ending(loop);
+        end_input(loop);
     return true;
 }
 

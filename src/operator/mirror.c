@@ -337,7 +337,6 @@ bool mirror_apply(struct stage *mirror, struct store *store, struct lane *lane,
         progress->needs_sweep = !progress->is_loading;
         return true;
     case EVENT_LOAD_BEGIN:
-    case EVENT_RELOAD_BEGIN:
         *progress = (struct mirror_progress){progress->generation + 1, true,
                                              .needs_sweep = progress->is_emptied_first};
         return true;

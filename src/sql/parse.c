@@ -106,7 +106,7 @@ static bool fail_syntax(struct parse_job *job, const PgQueryError *cause)
     /* The token that the message quotes may be a string with a password in it. */
     struct slice message = slice_of(cause->message);
     const char *near = strstr(cause->message, " at or near \"");
-    if (near && strpbrk(near, "'$"))
+    if (near && strpbrk(near, "'$:="))
         message.size = (size_t)(near - cause->message);
     return refuse(job, location_of_cursor(job->sql, cause->cursorpos), excerpt_of(message).text,
                   "the grammar is PostgreSQL's; look for a missing comma, quote or semicolon here "

@@ -83,8 +83,7 @@ struct capture_status {
 MUST_CHECK bool postgres_position_describe(struct slice position, struct capture_status *status,
                                            struct error *error);
 /* Changes a position, which may be empty, so that its table is loaded again. */
-MUST_CHECK bool postgres_position_reload(struct buffer *position, bool is_forced,
-                                         struct error *error);
+MUST_CHECK bool postgres_position_reload(struct buffer *position, struct error *error);
 
 /* Fails with what would keep the tables from being followed. Changes nothing. */
 MUST_CHECK bool postgres_source_preflight(const struct postgres_source_config *config,

@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* pg_partition_tree would lock the partitions. */
+/* pg_partition_tree would lock the partitions. Attaching one again changes its `attachment`. */
 #define WITH_TREE                                                                                  \
-    "WITH RECURSIVE tree(oid) AS (SELECT $1::oid UNION ALL SELECT inhrelid FROM tree"              \
+    "WITH RECURSIVE tree(oid, attachment) AS (SELECT $1::oid, 0::bigint UNION ALL"                 \
+    " SELECT inhrelid, attachment + i.xmin::text::bigint FROM tree"                                \
     " JOIN pg_class p ON p.oid = tree.oid AND p.relkind = 'p'"                                     \
-    " JOIN pg_inherits ON inhparent = p.oid),"                                                     \
+    " JOIN pg_inherits i ON inhparent = p.oid),"                                                   \
     " keys AS (SELECT i.indrelid, (i.indkey::int2[])[0:i.indnkeyatts - 1] AS columns"              \
     " FROM tree JOIN pg_class c USING (oid) JOIN pg_index i ON i.indrelid = c.oid"                 \
     " WHERE i.indimmediate AND i.indisvalid"                                                       \
@@ -16,10 +17,19 @@
     " AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''"      \
     "  AND attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]))) "
 
-static const char TABLE_SQL[] =
-    "SELECT format('%I.%I', n.nspname, c.relname),"
-    " (SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
-    "  WHERE r.prrelid = c.oid AND p.pubname = $2),"
+/* A later partition is published with its root, and has a replica identity only if that has a
+ * primary key. Without one, the application could not update it, so the partitions are published
+ * one by one. */
+static const char TABLE_SQL[] = WITH_TREE
+    ", members AS (SELECT m.oid, m.relkind, r.oid AS entry FROM tree JOIN pg_class m USING (oid)"
+    "  LEFT JOIN pg_publication_rel r ON r.prrelid = m.oid"
+    "  AND r.prpubid = (SELECT oid FROM pg_publication WHERE pubname = $2))"
+    " SELECT format('%I.%I', n.nspname, c.relname), (SELECT sum(entry::bigint) FROM members),"
+    " CASE WHEN EXISTS (SELECT FROM members WHERE oid = $1 AND entry IS NOT NULL) THEN NULL"
+    "  WHEN c.relreplident <> 'i' AND EXISTS (SELECT FROM keys WHERE indrelid = $1)"
+    "  AND NOT EXISTS (SELECT FROM members WHERE entry IS NOT NULL) THEN 'ONLY ' || c.oid::regclass"
+    "  ELSE (SELECT string_agg('ONLY ' || oid::regclass, ', ') FROM members"
+    "  WHERE relkind <> 'p' AND entry IS NULL) END,"
     " CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
     "  THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, current_user) END,"
     " CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN"
@@ -28,8 +38,8 @@ static const char TABLE_SQL[] =
     "  ELSE format('GRANT %s TO %I;', c.relowner::regrole, current_user) END END,"
     " CASE WHEN NOT has_table_privilege(c.oid, 'SELECT')"
     "  THEN format('GRANT SELECT ON %I.%I TO %I;', n.nspname, c.relname, current_user) END,"
-    " CASE WHEN row_security_active(c.oid) THEN format('ALTER ROLE %I BYPASSRLS;', current_user) "
-    "END"
+    " CASE WHEN row_security_active(c.oid)"
+    "  THEN format('ALTER ROLE %I BYPASSRLS;', current_user) END"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1";
 
 static const char *const TABLE_DEFECTS[] = {
@@ -45,7 +55,7 @@ static const char COLUMNS_SQL[] =
               " (SELECT array_to_string(m.attmissingval, '') FROM tree JOIN pg_attribute m"
               "  ON m.attrelid = tree.oid AND m.attname = a.attname AND m.atthasmissing LIMIT 1),"
               " a.attnum, a.atttypid, a.atttypmod,"
-              " (SELECT array_position(columns, a.attnum) FROM keys WHERE indrelid = $1)"
+              " (SELECT array_position(columns, a.attnum) FROM keys WHERE indrelid = $1), a.xmin"
               " FROM pg_attribute a WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped"
               " AND a.attgenerated = '' ORDER BY a.attnum";
 
@@ -54,14 +64,14 @@ static const char LEAVES_SQL[] = WITH_TREE
     ", key_names AS (SELECT indrelid, array_agg(attname ORDER BY attname) AS names FROM keys"
     "  JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (columns) GROUP BY indrelid)"
     " SELECT c.oid, c.relfilenode, greatest(c.reltuples, 0)::bigint,"
-    " format('%I.%I', n.nspname, c.relname), c.relkind <> 'r', c.relpersistence <> 'p',"
+    " format('%I.%I', n.nspname, c.relname), attachment, c.relkind <> 'r', c.relpersistence <> 'p',"
     " c.relreplident = 'n' AND own.names = root.names,"
     " c.relreplident <> 'f' AND (own.names = root.names) IS NOT TRUE,"
     " c.relreplident = 'f' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid"
     "  AND attgenerated = 'v' AND NOT attisdropped)"
     " FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " LEFT JOIN key_names own ON own.indrelid = c.oid LEFT JOIN key_names root ON root.indrelid = "
-    "$1"
+    " LEFT JOIN key_names own ON own.indrelid = c.oid"
+    " LEFT JOIN key_names root ON root.indrelid = $1"
     " WHERE c.relkind <> 'p' ORDER BY c.oid";
 
 static const struct {
@@ -113,11 +123,12 @@ static bool read_table(const PGresult *result, struct table_facts *facts)
     }
     table->shape.table = text_at(result, 0, 0, &table->memory);
     table->shape.is_copy = true;
-    table->listing = (uint32_t)number_at(result, 0, 1);
-    TRY(table->shape.table);
+    table->listing = (uint64_t)number_at(result, 0, 1);
+    facts->unlisted = text_at(result, 0, 2, &table->memory);
+    TRY(table->shape.table && facts->unlisted);
     for (int i = 0; i < (int)COUNT_OF(TABLE_DEFECTS); i++)
-        TRY(PQgetisnull(result, 0, 2 + i) || add_defect(facts, table->shape.table, TABLE_DEFECTS[i],
-                                                        text_at(result, 0, 2 + i, &table->memory)));
+        TRY(PQgetisnull(result, 0, 3 + i) || add_defect(facts, table->shape.table, TABLE_DEFECTS[i],
+                                                        text_at(result, 0, 3 + i, &table->memory)));
     return true;
 }
 
@@ -138,9 +149,10 @@ static bool read_columns(const PGresult *result, struct table_facts *facts)
         shape->columns[c] = (struct shape_column){
             name, type, postgres_is_true(result, (int)c, 2),
             (struct cell){PQgetisnull(result, (int)c, 3) ? CELL_NULL : CELL_TEXT, slice_of(fill)}};
-        table->identities[c] = (struct column_identity){(int32_t)number_at(result, c, 4),
-                                                        (uint32_t)number_at(result, c, 5),
-                                                        (int32_t)number_at(result, c, 6)};
+        table->identities[c] = (struct column_identity){
+            (int32_t)number_at(result, c, 4), (uint32_t)number_at(result, c, 5),
+            (int32_t)number_at(result, c, 6),
+            PQgetisnull(result, (int)c, 3) ? (uint32_t)number_at(result, c, 8) : 0};
         size_t place = (size_t)number_at(result, c, 7);
         if (place && place <= count) {
             shape->key[place - 1] = c;
@@ -157,11 +169,12 @@ static bool read_leaves(const PGresult *result, struct table_facts *facts)
     TRY(table->leaves = ARENA_NEW(&table->memory, struct leaf, table->leaf_count));
     for (size_t i = 0; i < table->leaf_count; i++) {
         const char *name = PQgetvalue(result, (int)i, 3);
-        table->leaves[i] = (struct leaf){(uint32_t)number_at(result, i, 0),
-                                         (uint32_t)number_at(result, i, 1), true};
+        table->leaves[i] =
+            (struct leaf){(uint32_t)number_at(result, i, 0), (uint32_t)number_at(result, i, 1),
+                          (uint64_t)number_at(result, i, 4), true};
         facts->estimated_rows += (uint64_t)number_at(result, i, 2);
         size_t found = 0;
-        while (found < COUNT_OF(LEAF_DEFECTS) && !postgres_is_true(result, (int)i, 4 + (int)found))
+        while (found < COUNT_OF(LEAF_DEFECTS) && !postgres_is_true(result, (int)i, 5 + (int)found))
             found++;
         TRY(found == COUNT_OF(LEAF_DEFECTS) ||
             add_defect(facts, name, LEAF_DEFECTS[found].defect,
@@ -249,12 +262,14 @@ void server_table_write(const struct server_table *table, struct buffer *out)
         buffer_put_signed(out, table->identities[c].number);
         buffer_put_varint(out, table->identities[c].type);
         buffer_put_signed(out, table->identities[c].modifier);
+        buffer_put_varint(out, table->identities[c].altered_by);
     }
     buffer_put_varint(out, table->loaded_columns);
     buffer_put_varint(out, table->leaf_count);
     for (size_t i = 0; i < table->leaf_count; i++) {
         buffer_put_varint(out, table->leaves[i].oid);
         buffer_put_varint(out, table->leaves[i].file);
+        buffer_put_varint(out, table->leaves[i].attachment);
         buffer_put_varint(out, table->leaves[i].has_rows);
     }
 }
@@ -265,7 +280,7 @@ bool server_table_read(struct reader *reader, struct server_table *table, struct
     *table = (struct server_table){.oid = (uint32_t)reader_varint(reader)};
     if (!table->oid)
         return true;
-    table->listing = (uint32_t)reader_varint(reader);
+    table->listing = reader_varint(reader);
     TRY(row_shape_read(reader_sized(reader), &table->memory, &table->shape, error));
     size_t count = table->shape.column_count;
     if (!(table->identities = ARENA_NEW(&table->memory, struct column_identity, count)))
@@ -274,6 +289,7 @@ bool server_table_read(struct reader *reader, struct server_table *table, struct
         table->identities[c].number = (int32_t)reader_signed(reader);
         table->identities[c].type = (uint32_t)reader_varint(reader);
         table->identities[c].modifier = (int32_t)reader_signed(reader);
+        table->identities[c].altered_by = (uint32_t)reader_varint(reader);
     }
     table->loaded_columns = reader_varint(reader);
     count = reader_count(reader);
@@ -283,6 +299,7 @@ bool server_table_read(struct reader *reader, struct server_table *table, struct
         struct leaf *leaf = &table->leaves[table->leaf_count];
         leaf->oid = (uint32_t)reader_varint(reader);
         leaf->file = (uint32_t)reader_varint(reader);
+        leaf->attachment = reader_varint(reader);
         leaf->has_rows = reader_varint(reader);
     }
     return true;

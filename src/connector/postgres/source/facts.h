@@ -9,20 +9,24 @@ struct column_identity {
     int32_t number;
     uint32_t type;
     int32_t modifier;
+    /* The transaction that last altered it. It is 0 while the column has a `fill`, which any
+     * rewrite of the table clears. */
+    uint32_t altered_by;
 };
 
 /* A table that holds rows: the table itself, or one of its partitions. */
 struct leaf {
     uint32_t oid;
-    uint32_t file; /* changes when its rows are rewritten */
-    bool has_rows; /* it was there at the load, or has had a change since */
+    uint32_t file;       /* changes when its rows are rewritten */
+    uint64_t attachment; /* changes when it is attached again */
+    bool has_rows;       /* it was there at the load, or has had a change since */
 };
 
 /* A zeroed table is empty. */
 struct server_table {
     struct arena memory;
     uint32_t oid;
-    uint32_t listing; /* the oid of its entry in the publication, or 0 */
+    uint64_t listing; /* changes when it leaves the publication, even for a moment */
     struct row_shape shape;
     struct column_identity *identities; /* by column */
     size_t loaded_columns;              /* those after these were added later */
@@ -41,6 +45,8 @@ struct table_facts {
     struct server_table
         table; /* with all columns that are not generated; its oid is 0 if it is gone */
     uint64_t estimated_rows;
+    const char
+        *unlisted; /* what the publication lacks of it, as ADD TABLE lists that; may be empty */
     /* Why this role cannot follow it without harm, and the statement that fixes
      * that. Both are NULL if nothing is wrong. */
     const char *defect, *fix;

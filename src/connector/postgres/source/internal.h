@@ -139,6 +139,8 @@ static inline enum load_phase source_phase(const struct postgres_source *source,
 
 /* source.c */
 
+/* Whether no table has a row that depends on the slot. */
+bool source_is_fresh(const struct postgres_source *source);
 /* Waits a moment at most for room in the queue. */
 bool source_await_room(struct postgres_source *source, bool is_loaders);
 /* Takes over the parcel's buffers, unless it fails. */

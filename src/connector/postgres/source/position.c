@@ -9,7 +9,6 @@
 void table_position_write(const struct table_position *position, struct buffer *out)
 {
     buffer_put_varint(out, position->phase);
-    buffer_put_varint(out, position->is_forced);
     buffer_put_varint(out, position->start_lsn);
     buffer_put_varint(out, position->rows);
     buffer_put_varint(out, position->estimated_rows);
@@ -31,7 +30,6 @@ static bool table_position_read(struct slice bytes, struct table_position *posit
     struct reader reader = reader_of(bytes);
     uint64_t phase = reader_varint(&reader);
     position->phase = (enum load_phase)MIN(phase, PHASE_LIVE);
-    position->is_forced = reader_varint(&reader);
     position->start_lsn = reader_varint(&reader);
     position->rows = reader_varint(&reader);
     position->estimated_rows = reader_varint(&reader);
@@ -112,16 +110,14 @@ bool postgres_position_describe(struct slice position, struct capture_status *st
     return ok;
 }
 
-bool postgres_position_reload(struct buffer *position, bool is_forced, struct error *error)
+bool postgres_position_reload(struct buffer *position, struct error *error)
 {
     struct saved_position saved;
     struct table_position table;
     struct buffer encoded = {0};
     bool ok = saved_position_read(buffer_slice(position), &saved, &table, error);
     if (ok) {
-        bool was_forced = table.is_forced && table.phase != PHASE_LIVE;
-        table_position_write(&(struct table_position){.is_forced = is_forced || was_forced,
-                                                      .estimated_rows = table.estimated_rows},
+        table_position_write(&(struct table_position){.estimated_rows = table.estimated_rows},
                              &encoded);
         saved.table = buffer_slice(&encoded);
         buffer_clear(position);

@@ -32,7 +32,6 @@ enum load_phase {
 /* A zeroed position is that of a table that waits for its first load. */
 struct table_position {
     enum load_phase phase;
-    bool is_forced;     /* the load may replace what a target holds */
     uint64_t start_lsn; /* the batches see all that committed before this */
     uint64_t rows, estimated_rows;
     /* The key of the last row that was read, as cells. Without a key, the snapshot of the copy. */

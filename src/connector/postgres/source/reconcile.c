@@ -49,7 +49,7 @@ static bool reset_position(struct postgres_source *source, struct source_table *
     bool ok =
         facts_fetch(&source->control, table->found_oid, source->position.slot, &facts, error) &&
         columns_choose(table->relation, &facts, error) &&
-        (facts.table.listing ||
+        (!*facts.unlisted ||
          FAIL(error, ERROR_IO, "%s has left the publication", facts.table.shape.table)) &&
         reconcile_define(source, table, definition, error) &&
         fetch_insert_lsn(source, &start_lsn, error) && stream_flush(source, error) &&
@@ -78,8 +78,7 @@ static bool begin_load(struct postgres_source *source, struct source_table *tabl
         log_writer_close(&source->spool);
         set_phase(source, table, PHASE_COPYING);
         stream_add(source, table,
-                   (struct event){table->position.is_forced ? EVENT_RELOAD_BEGIN : EVENT_LOAD_BEGIN,
-                                  .body = buffer_slice(&definition)});
+                   (struct event){EVENT_LOAD_BEGIN, .body = buffer_slice(&definition)});
     }
     buffer_free(&definition);
     return ok && stream_flush(source, error) && failpoint("load_begun", error) &&

@@ -86,12 +86,15 @@ static bool is_same_table(struct comparison *comparison)
                          "run again without it",
                          table->relation->name);
     }
-    if (facts->table.listing != known->listing)
-        return schema_fail(table, trouble, "it was taken out of the publication");
     for (size_t i = 0; i < known->leaf_count; i++) {
-        if (!server_table_leaf(&facts->table, known->leaves[i].oid))
+        const struct leaf *leaf = server_table_leaf(&facts->table, known->leaves[i].oid);
+        if (!leaf || leaf->attachment != known->leaves[i].attachment)
             return schema_fail(table, trouble, "a partition was detached or dropped");
     }
+    if (facts->table.listing != known->listing)
+        return schema_fail(table, trouble, "it was taken out of the publication");
+    if (*facts->unlisted)
+        return schema_fail(table, trouble, "a partition was added, and it has no primary key");
     TRY(has_same_columns(comparison));
     if (!facts->defect)
         return true;
@@ -109,7 +112,9 @@ static bool ask_whether(struct postgres *postgres, const char *sql, const char *
     return true;
 }
 
-/* Rows that a table had before it became a partition never come as changes. */
+/* Rows that a table had before it became a partition never come as changes, and nothing tells them
+ * from later ones. ATTACH rewrites every column's entry in the catalog, so if one is as old as the
+ * system columns', the table was a partition from the start. */
 static bool check_new_leaf(struct comparison *comparison, uint32_t oid, struct error *error)
 {
     struct postgres *control = &comparison->source->control;
@@ -117,11 +122,12 @@ static bool check_new_leaf(struct comparison *comparison, uint32_t oid, struct e
     bool had_rows = false;
     const char *sql = postgres_value(
         control,
-        "SELECT format('SELECT FROM %s t, pg_inherits i WHERE i.inhrelid = %s AND (age(t.xmin) >"
-        " age(i.xmin) OR t.xmin = i.xmin AND t.cmin::text::bigint < i.cmin::text::bigint) LIMIT 1',"
-        " $1::oid::regclass, $1::oid)",
+        "SELECT format('SELECT FROM %s LIMIT 1', $1::oid::regclass) WHERE NOT EXISTS ("
+        " SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid) WHERE attrelid = $1::oid"
+        " AND a.attnum > 0 AND s.attnum = -1 AND a.xmin = s.xmin AND a.cmin = s.cmin"
+        " AND a.attinhcount > 0)",
         PARAMETERS(number_text_of(oid).text), &arena, error);
-    bool ok = sql && ask_whether(control, sql, NULL, &had_rows, error);
+    bool ok = sql && (!*sql || ask_whether(control, sql, NULL, &had_rows, error));
     arena_free(&arena);
     if (had_rows)
         schema_fail(comparison->table, &comparison->trouble, "a partition with rows was attached");
@@ -161,6 +167,30 @@ static bool check_new_column(struct comparison *comparison, const struct shape_c
     return ok;
 }
 
+/* Moves the known columns to the front. One that was altered in a rewrite may have new values. */
+static bool keep_known_columns(struct comparison *comparison, bool is_rewritten)
+{
+    const struct server_table *known = &comparison->table->position.table;
+    struct server_table *now = &comparison->facts.table;
+    for (size_t c = 0, place = 0; c < known->shape.column_count; c++, place++) {
+        while (now->identities[place].number != known->identities[c].number)
+            place++;
+        if (place != c && comparison->table->relation->is_copied)
+            return schema_fail(comparison->table, &comparison->trouble,
+                               "a column is no longer generated");
+        uint32_t altered_by = known->identities[c].altered_by;
+        bool is_altered = now->identities[place].altered_by != altered_by;
+        if (is_altered && altered_by && is_rewritten)
+            return schema_fail(comparison->table, &comparison->trouble,
+                               "column \"%s\" was altered, and its values may have been rewritten",
+                               known->shape.columns[c].name);
+        comparison->has_changed |= is_altered;
+        now->shape.columns[c] = known->shape.columns[c];
+        now->identities[c] = now->identities[place];
+    }
+    return true;
+}
+
 /* Makes the facts what the position is to hold. New columns come last, on the server too. */
 static bool compare(struct comparison *comparison, struct error *error)
 {
@@ -171,19 +201,15 @@ static bool compare(struct comparison *comparison, struct error *error)
         return true;
     TRY(compare_leaves(comparison, &is_rewritten, error));
     size_t count = known->shape.column_count;
+    if (!keep_known_columns(comparison, is_rewritten))
+        return true;
     if (!comparison->table->relation->is_copied)
         now->shape.column_count = count;
     for (size_t c = count; c < now->shape.column_count; c++) {
-        if (now->identities[c].number < known->identities[count - 1].number) {
-            schema_fail(comparison->table, &comparison->trouble, "a column is no longer generated");
-            return true;
-        }
         TRY(!is_rewritten || now->shape.columns[c].fill.kind != CELL_NULL ||
             check_new_column(comparison, &now->shape.columns[c], error));
         comparison->has_changed = true;
     }
-    memcpy(now->shape.columns, known->shape.columns, count * sizeof *now->shape.columns);
-    memcpy(now->identities, known->identities, count * sizeof *now->identities);
     now->shape.key = known->shape.key;
     now->shape.key_count = known->shape.key_count;
     now->loaded_columns = known->loaded_columns;

@@ -108,9 +108,8 @@ static bool check_tables(struct postgres_source *source, const char *publication
         table->found_oid = facts.table.oid;
         table->position.estimated_rows = facts.estimated_rows;
         stream_note_moved(source, table);
-        if (ok && !facts.table.listing)
-            buffer_printf(additions, "%sONLY %s", additions->size ? ", " : "",
-                          facts.table.shape.table);
+        if (ok && facts.unlisted && *facts.unlisted)
+            buffer_printf(additions, "%s%s", additions->size ? ", " : "", facts.unlisted);
         facts_free(&facts);
         TRY(ok && stream_tend(source, error));
     }
@@ -133,7 +132,9 @@ static bool remove_unfollowed(struct postgres_source *source, const char *public
                    "SELECT format('ALTER PUBLICATION %I DROP TABLE ', pubname) ||"
                    " string_agg('ONLY ' || prrelid::regclass, ', ') FROM pg_publication p"
                    " JOIN pg_publication_rel ON prpubid = p.oid"
-                   " WHERE pubname = $1 AND prrelid <> ALL ($2::oid[]) GROUP BY pubname",
+                   " WHERE pubname = $1 AND prrelid <> ALL ($2::oid[]) AND NOT EXISTS (SELECT"
+                   " FROM pg_partition_ancestors(prrelid) WHERE relid = ANY ($2::oid[])) GROUP BY "
+                   "pubname",
                    PARAMETERS(publication, oids.data), &arena, error)) &&
               (!*sql || postgres_run(&source->control, sql, NULL, error));
     arena_free(&arena);
@@ -211,9 +212,7 @@ static bool prepare(struct postgres_source *source, struct slot_state *slot,
 {
     struct findings findings = {0};
     struct server server;
-    bool is_fresh = true;
-    for (size_t i = 0; i < source->config.table_count; i++)
-        is_fresh &= source_phase(source, &source->tables[i]) == PHASE_WAITING;
+    bool is_fresh = source_is_fresh(source);
     TRY(preflight_server(&source->control, source->config.owner, &server, &findings, error));
     if (!findings.count) {
         TRY(take_lock(source, error) && look_at_slot(source, server.slot, slot, error));

@@ -78,6 +78,14 @@ bool source_connect(const struct postgres_source *source, struct postgres *postg
                         NULL, error);
 }
 
+bool source_is_fresh(const struct postgres_source *source)
+{
+    bool is_fresh = true;
+    for (size_t i = 0; is_fresh && i < source->config.table_count; i++)
+        is_fresh = source_phase(source, &source->tables[i]) == PHASE_WAITING;
+    return is_fresh;
+}
+
 /* The queue */
 
 static size_t parcel_bytes(const struct parcel *parcel)
@@ -272,6 +280,9 @@ struct postgres_source *postgres_source_open(const struct postgres_source_config
     source->config.tables = NULL;
     source->position.is_spooling = source->loading != NULL;
     source->taken_stream = source->position;
+    /* If every table waits, the set-up starts afresh, perhaps on a server with another history. */
+    if (ok && source_is_fresh(source))
+        source->taken_stream.lsn = 0;
     source->health.has_begun = *source->position.slot;
     if (ok && thread_start(&source->thread, THREAD_STACK_BYTES, stream_run, source, error))
         return source;

@@ -210,6 +210,8 @@ static bool replay_record(struct postgres_source *source, const struct log_reade
 
 bool spool_replay(struct postgres_source *source, struct error *error)
 {
+    /* Changes may have come since the marker, and wait to be written. */
+    TRY(stream_flush(source, error));
     uint64_t end = source->position.spool_end;
     const struct table_position *position = &source->loading->position;
     struct log_reader log;
