@@ -351,6 +351,20 @@ def test_a_new_copy_leaves_a_targets_rows_alone(pawl, postgres, target):
     assert rows_of(target, "TABLE t") == ["1"]
 
 
+def test_force_replaces_only_the_table_that_it_names(pawl, postgres, target):
+    for name in "abc":
+        postgres.execute(f"CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (1)")
+    for name in "bc":
+        target.execute(f"CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (99)")
+    pawl.pipeline("".join(copy_sql(postgres, target, name) for name in "abc"))
+    for name in "bc":
+        assert f"pawl reload {name} --force" in pawl.run_once(expect=1).stderr
+        assert rows_of(target, f"TABLE {name}") == ["99"]
+        pawl.command("reload", name, "--force")
+    pawl.run_once()
+    assert rows_of(target, "TABLE a UNION ALL TABLE b UNION ALL TABLE c") == ["1"] * 3
+
+
 def test_a_dropped_table_holds_no_other_up(pawl, postgres):
     postgres.execute("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY)")
     pawl.pipeline(FAST + source_sql(postgres) + source_sql(postgres, "u"))

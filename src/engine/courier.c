@@ -34,7 +34,8 @@ struct courier {
     struct target *target;
     struct batch_id ledger;
     bool overwrites_ledger;
-    struct buffer shapes; /* of struct known_shape, by table */
+    uint64_t beginning_load; /* the table of the event that is being written, if it begins one */
+    struct buffer shapes;    /* of struct known_shape, by table */
 
     struct monitor monitor; /* guards the rest; only the thread writes the state */
     struct batch_mark staged;
@@ -81,10 +82,12 @@ static bool write_events(struct courier *courier, struct reader *events, struct 
         bool may_be_slow = event.kind >= EVENT_LOAD_BEGIN || event.kind == EVENT_TRUNCATE;
         if (may_be_slow)
             courier->asked_ms = 0;
+        courier->beginning_load = event.kind == EVENT_LOAD_BEGIN ? event.table : 0;
         bool has_table = event_has_table(event.kind);
         TRY((!has_table || known->hash || fail_unreadable(courier, error)) &&
             courier->config.type->write(courier->target, has_table ? &known->shape : NULL, &event,
                                         error));
+        courier->beginning_load = 0;
         if (may_be_slow)
             courier->asked_ms = clock_steady_ms();
     }
@@ -244,6 +247,8 @@ static void *run_courier(void *argument)
         monitor_enter(&courier->monitor);
         courier->state.problem = error;
         courier->state.verdict = verdict;
+        courier->state.refused_load = error.kind == ERROR_DAMAGED ? courier->beginning_load : 0;
+        courier->beginning_load = 0;
         monitor_leave(&courier->monitor);
         bell_ring(courier->config.bell);
     }

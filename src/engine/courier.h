@@ -29,7 +29,8 @@ enum courier_verdict {
 struct courier_state {
     struct batch_mark delivered;
     enum courier_verdict verdict;
-    struct error problem; /* ERROR_NONE if there is none */
+    struct error problem;  /* ERROR_NONE if there is none */
+    uint64_t refused_load; /* if that is a load that could not begin, its events' table; else 0 */
 };
 
 struct courier;

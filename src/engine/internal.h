@@ -37,6 +37,7 @@ struct outbox {
     struct courier_config config;
     struct courier *courier;
     enum courier_verdict verdict;
+    bool is_untouched; /* the target has refused the first delivery, so it has no row of ours */
     struct problem problem;
 };
 

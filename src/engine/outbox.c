@@ -133,12 +133,22 @@ bool outboxes_trim(const struct engine *engine, struct error *error)
 }
 
 static void explain_problem(struct engine *engine, const struct outbox *outbox,
-                            struct error *problem)
+                            struct courier_state *state)
 {
-    const struct relation *first = outbox->config.target.relation;
+    struct error *problem = &state->problem;
+    for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
+        if (sink->output.table != state->refused_load)
+            continue;
+        error_set_place(problem, "cannot deliver to \"%s\"", sink->relation->name);
+        error_set_hint(problem,
+                       "empty that table and run again, or replace its rows with "
+                       "`pawl reload %s --force`",
+                       sink->relation->sink.copied->name);
+        return;
+    }
     if (problem->kind == ERROR_DAMAGED)
         reload_explain(engine, outbox, problem);
-    error_set_place(problem, "cannot deliver to \"%s\"%s", first->name,
+    error_set_place(problem, "cannot deliver to \"%s\"%s", outbox->config.target.relation->name,
                     outbox->sink_count > 1 ? " and the other tables there" : "");
 }
 
@@ -151,6 +161,7 @@ void outboxes_poll(struct engine *engine)
             continue;
         courier_look(outbox->courier, &state);
         outbox->verdict = state.verdict;
+        outbox->is_untouched = state.refused_load && !state.delivered.id.number;
         if (state.delivered.end != outbox->record->delivered.end) {
             outbox->record->delivered = state.delivered;
             outbox->record->overwrites_ledger = false;
@@ -158,7 +169,7 @@ void outboxes_poll(struct engine *engine)
             engine->progressed_ms = clock_steady_ms();
         }
         if (state.problem.kind != ERROR_NONE)
-            explain_problem(engine, outbox, &state.problem);
+            explain_problem(engine, outbox, &state);
         engine_report(engine, &outbox->problem, &state.problem);
     }
 }
@@ -195,8 +206,12 @@ bool outbox_reset(struct engine *engine, struct outbox *outbox, struct error *er
     outbox->problem.error.kind = ERROR_NONE;
     outbox->verdict = COURIER_UNSURE;
     TRY(outbox->courier = courier_start(&outbox->config, record, error));
-    for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++)
-        TRY(sink->outbox != outbox || introduce(engine, sink, true, error));
+    for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
+        if (sink->outbox != outbox)
+            continue;
+        sink->record->load_batch = 0;
+        TRY(introduce(engine, sink, !outbox->is_untouched, error));
+    }
     return true;
 }
 

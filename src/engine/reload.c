@@ -197,7 +197,7 @@ static bool mark_outbox(struct reloading *reloading, const struct outbox *outbox
 }
 
 static bool restart_capture(const struct reloading *reloading, struct capture *capture,
-                            bool is_forced, struct error *error)
+                            struct error *error)
 {
     struct engine *engine = reloading->engine;
     bool is_touched = false;
@@ -209,8 +209,6 @@ static bool restart_capture(const struct reloading *reloading, struct capture *c
         engine_log(engine, false, "", "loading \"%s\" again", table->relation->name);
         table->record->mirror.is_emptied_first |=
             reloading->is_emptied_first[table->relation->index];
-        for (struct sink *copy = table->copies; copy; copy = copy->next_copy)
-            copy->record->may_replace |= is_forced;
         TRY(postgres_position_reload(&table->record->position, error));
     }
     if (!is_touched)
@@ -218,6 +216,20 @@ static bool restart_capture(const struct reloading *reloading, struct capture *c
     capture_stop(capture);
     memset(capture->problems, 0, sizeof capture->problems);
     return capture_start(engine, capture, error);
+}
+
+/* The user has agreed for the table that was named. Of those that it takes along, only the ones
+ * that Pawl has filled may be replaced. */
+static void note_agreement(const struct reloading *reloading, size_t source)
+{
+    const struct engine *engine = reloading->engine;
+    for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
+        const struct relation *copied = sink->relation->sink.copied;
+        uint64_t load_batch = sink->record->load_batch;
+        bool is_filled = load_batch && load_batch <= sink->outbox->record->delivered.id.number;
+        if (copied && reloading->is_reloaded[copied->index])
+            sink->record->may_replace |= copied->index == source || is_filled;
+    }
 }
 
 static bool act(struct reloading *reloading, size_t source, bool is_forced, struct error *error)
@@ -236,12 +248,14 @@ static bool act(struct reloading *reloading, size_t source, bool is_forced, stru
                    engine->record.relations[source].name);
         return true;
     }
+    if (is_forced)
+        note_agreement(reloading, source);
     for (size_t i = 0; is_forced && i < engine->outbox_count; i++)
         TRY(!mark_outbox(reloading, &engine->outboxes[i], source) ||
             outbox_reset(engine, &engine->outboxes[i], error));
     captures_save(engine);
     for (size_t i = 0; i < engine->capture_count; i++)
-        TRY(restart_capture(reloading, &engine->captures[i], is_forced, error));
+        TRY(restart_capture(reloading, &engine->captures[i], error));
     return captures_find_boundary(engine, error) && step_finish(engine, error);
 }
 

@@ -105,6 +105,8 @@ struct postgres_source {
     enum load_phase loading_phase; /* the stream's own copy, which lags the loader's */
     size_t next_waiting, next_watched;
     struct marker marker;
+    struct buffer definition; /* the last that was read */
+    int64_t defined_ms;       /* when, if that was at the start of the current load; else 0 */
     bool has_streamed, is_finished;
     bool is_flowing, is_on_probation;
     int64_t trusted_at_ms; /* when this connection counts as flowing */
@@ -218,9 +220,12 @@ MUST_CHECK bool schema_watch(struct postgres_source *source, struct error *error
 
 /* One pass, which costs the same however large the load is. No transaction may be open. */
 MUST_CHECK bool reconcile(struct postgres_source *source, struct error *error);
-/* Appends the table's definition, if it has a copy that needs one. */
+/* Reads the table's definition, if it has a copy that needs one. */
 MUST_CHECK bool reconcile_define(struct postgres_source *source, const struct source_table *table,
-                                 struct buffer *definition, struct error *error);
+                                 struct error *error);
+/* Adds an event whose body is that. */
+void reconcile_add_defined(struct postgres_source *source, struct source_table *table,
+                           enum event_kind kind);
 
 /* loader.c */
 

@@ -11,14 +11,29 @@
 
 #define RETRY_MIN_MS 50
 #define RETRY_MAX_MS 2000
+#define DEFINITION_USE_MS 500
 
 bool reconcile_define(struct postgres_source *source, const struct source_table *table,
-                      struct buffer *definition, struct error *error)
+                      struct error *error)
 {
+    buffer_clear(&source->definition);
+    source->defined_ms = 0;
     return !table->relation->is_copied ||
-           (table_definition_fetch(&source->control, number_text_of(table->found_oid).text,
-                                   definition, error) &&
-            buffer_check(definition, error));
+           table_definition_fetch(&source->control, number_text_of(table->found_oid).text,
+                                  &source->definition, error);
+}
+
+/* Reading the definition costs more than loading a small table, so that does it only once. */
+static bool define_loading_table(struct postgres_source *source, struct error *error)
+{
+    return (source->defined_ms && clock_steady_ms() - source->defined_ms < DEFINITION_USE_MS) ||
+           reconcile_define(source, source->loading, error);
+}
+
+void reconcile_add_defined(struct postgres_source *source, struct source_table *table,
+                           enum event_kind kind)
+{
+    stream_add(source, table, (struct event){kind, .body = buffer_slice(&source->definition)});
 }
 
 static void set_phase(struct postgres_source *source, struct source_table *table,
@@ -41,7 +56,7 @@ static bool fetch_insert_lsn(struct postgres_source *source, uint64_t *lsn, stru
 }
 
 static bool reset_position(struct postgres_source *source, struct source_table *table,
-                           struct buffer *definition, struct error *error)
+                           struct error *error)
 {
     struct table_position *position = &table->position;
     struct table_facts facts = {0};
@@ -51,9 +66,8 @@ static bool reset_position(struct postgres_source *source, struct source_table *
         columns_choose(table->relation, &facts, error) &&
         (!*facts.unlisted ||
          FAIL(error, ERROR_IO, "%s has left the publication", facts.table.shape.table)) &&
-        reconcile_define(source, table, definition, error) &&
-        fetch_insert_lsn(source, &start_lsn, error) && stream_flush(source, error) &&
-        columns_keep(&facts.table, position, error);
+        reconcile_define(source, table, error) && fetch_insert_lsn(source, &start_lsn, error) &&
+        stream_flush(source, error) && columns_keep(&facts.table, position, error);
     if (ok) {
         position->start_lsn = start_lsn;
         position->rows = position->replayed = position->cursor.size = 0;
@@ -66,22 +80,18 @@ static bool reset_position(struct postgres_source *source, struct source_table *
 static bool begin_load(struct postgres_source *source, struct source_table *table,
                        struct error *error)
 {
-    struct buffer definition = {0};
-    bool ok = reset_position(source, table, &definition, error);
-    if (ok) {
-        table->version++;
-        table->has_sent_shape = false;
-        source->position.load_number++;
-        source->position.spool_end = 0;
-        source->position.owes_all_loaded = true;
-        source->marker.trusts_filters = false;
-        log_writer_close(&source->spool);
-        set_phase(source, table, PHASE_COPYING);
-        stream_add(source, table,
-                   (struct event){EVENT_LOAD_BEGIN, .body = buffer_slice(&definition)});
-    }
-    buffer_free(&definition);
-    return ok && stream_flush(source, error) && failpoint("load_begun", error) &&
+    TRY(reset_position(source, table, error));
+    table->version++;
+    table->has_sent_shape = false;
+    source->defined_ms = clock_steady_ms();
+    source->position.load_number++;
+    source->position.spool_end = 0;
+    source->position.owes_all_loaded = true;
+    source->marker.trusts_filters = false;
+    log_writer_close(&source->spool);
+    set_phase(source, table, PHASE_COPYING);
+    reconcile_add_defined(source, table, EVENT_LOAD_BEGIN);
+    return stream_flush(source, error) && failpoint("load_begun", error) &&
            loader_start(source, table, error);
 }
 
@@ -133,17 +143,12 @@ static bool await_marker(struct postgres_source *source, struct error *error)
         return write_marker(source, error);
     if (!marker->has_arrived)
         return true;
-    struct buffer definition = {0};
-    bool ok = reconcile_define(source, source->loading, &definition, error);
-    if (ok) {
-        marker->id = 0;
-        marker->has_arrived = false;
-        set_phase(source, source->loading, PHASE_REPLAYING);
-        stream_add(source, source->loading,
-                   (struct event){EVENT_LOAD_COPIED, .body = buffer_slice(&definition)});
-    }
-    buffer_free(&definition);
-    return ok && stream_flush(source, error) && failpoint("marker_arrived", error);
+    TRY(define_loading_table(source, error));
+    marker->id = 0;
+    marker->has_arrived = false;
+    set_phase(source, source->loading, PHASE_REPLAYING);
+    reconcile_add_defined(source, source->loading, EVENT_LOAD_COPIED);
+    return stream_flush(source, error) && failpoint("marker_arrived", error);
 }
 
 static struct source_table *next_waiting(struct postgres_source *source)
@@ -167,18 +172,13 @@ static void settle_all_loaded(struct postgres_source *source)
 static bool end_load(struct postgres_source *source, struct error *error)
 {
     struct source_table *table = source->loading;
-    struct buffer definition = {0};
-    bool ok = spool_replay(source, error) && schema_check(source, table, error) &&
-              reconcile_define(source, table, &definition, error);
-    if (ok) {
-        table->position.cursor.size = 0;
-        set_phase(source, table, PHASE_LIVE);
-        stream_add(source, table,
-                   (struct event){EVENT_LOAD_END, .body = buffer_slice(&definition)});
-        settle_all_loaded(source);
-    }
-    buffer_free(&definition);
-    return ok && stream_flush(source, error) && failpoint("load_ended", error);
+    TRY(spool_replay(source, error) && schema_check(source, table, error) &&
+        define_loading_table(source, error));
+    table->position.cursor.size = 0;
+    set_phase(source, table, PHASE_LIVE);
+    reconcile_add_defined(source, table, EVENT_LOAD_END);
+    settle_all_loaded(source);
+    return stream_flush(source, error) && failpoint("load_ended", error);
 }
 
 /* Under `once`, a last marker stands behind all that there is to read. */

@@ -222,21 +222,16 @@ static bool follow(struct comparison *comparison, struct error *error)
     struct source_table *table = comparison->table;
     bool has_grown =
         comparison->facts.table.shape.column_count > table->position.table.shape.column_count;
-    struct buffer definition = {0};
     if (table == source->loading)
         loader_stop(source);
-    bool ok = (!has_grown || reconcile_define(source, table, &definition, error)) &&
-              columns_keep(&comparison->facts.table, &table->position, error);
-    if (ok) {
-        table->version++;
-        table->has_sent_shape &= !has_grown;
-        stream_note_moved(source, table);
-    }
-    if (ok && has_grown)
-        stream_add(source, table,
-                   (struct event){EVENT_COLUMNS_ADDED, .body = buffer_slice(&definition)});
-    buffer_free(&definition);
-    return ok && stream_flush(source, error);
+    TRY((!has_grown || reconcile_define(source, table, error)) &&
+        columns_keep(&comparison->facts.table, &table->position, error));
+    table->version++;
+    table->has_sent_shape &= !has_grown;
+    stream_note_moved(source, table);
+    if (has_grown)
+        reconcile_add_defined(source, table, EVENT_COLUMNS_ADDED);
+    return stream_flush(source, error);
 }
 
 static bool set_trouble(struct postgres_source *source, struct source_table *table,

@@ -306,8 +306,9 @@ void postgres_source_close(struct postgres_source *source)
         buffer_free(&source->tables[i].taken);
         free(source->tables[i].trouble);
     }
-    struct buffer *buffers[] = {&source->remotes, &source->before,  &source->row,
-                                &source->events,  &source->spooled, &source->snapshot};
+    struct buffer *buffers[] = {&source->remotes,   &source->before,  &source->row,
+                                &source->events,    &source->spooled, &source->snapshot,
+                                &source->definition};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     log_writer_close(&source->spool);
