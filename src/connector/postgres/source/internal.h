@@ -88,28 +88,27 @@ struct postgres_source {
     struct postgres control, replication;
     struct stream_position position; /* after the last whole transaction or parcel */
     struct transaction transaction;
-    bool expects_anchor;
     struct buffer snapshot; /* a recent one, as text */
     int64_t snapshot_ms;
     struct buffer remotes;                  /* of struct remote_table, by oid */
     struct buffer before, row;              /* the change that is being decoded */
     struct buffer events, spooled;          /* for the next parcel */
     size_t settled_events, settled_spooled; /* how much of those `position` covers */
-    bool has_moved_tables;
-    uint64_t sent_lsn; /* in the last parcel */
+    uint64_t sent_lsn;                      /* in the last parcel */
     int64_t sent_ms, replied_ms, measured_ms, watched_ms, listed_ms;
     uint64_t replied_lsn;
     uint64_t verified_lsn; /* how far this connection has agreed with the position */
     struct log_writer spool;
     struct source_table *loading;
+    bool expects_anchor, has_moved_tables;
+    bool has_streamed, is_finished;
+    bool is_flowing, is_on_probation;
     enum load_phase loading_phase; /* the stream's own copy, which lags the loader's */
     size_t next_waiting, next_watched;
     struct marker marker;
     struct buffer definition; /* the last that was read */
     int64_t defined_ms;       /* when, if that was at the start of the current load; else 0 */
-    bool has_streamed, is_finished;
-    bool is_flowing, is_on_probation;
-    int64_t trusted_at_ms; /* when this connection counts as flowing */
+    int64_t trusted_at_ms;    /* when this connection counts as flowing */
 
     /* For any thread. */
     _Atomic uint64_t acknowledged_lsn, wal_bytes;
