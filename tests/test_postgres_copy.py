@@ -579,3 +579,33 @@ def test_a_column_is_added_to_a_table_that_waits_in_staging(
     assert rows_of(copy.target, table) == []
     copy.sync(f"ALTER TABLE {table} ADD c int DEFAULT 5", f"INSERT INTO {table} VALUES (2, 2, 2)")
     copy.check_schema()
+
+
+def hold_first_load(copy: Copy, failpoints: Failpoints) -> None:
+    """Leaves the run going, with a load begun in the target and held in the source."""
+    failpoints.arm("batch_read", "stop")
+    copy.pawl.start(wait=False)
+    wait_for(lambda: copy.target.value("SELECT to_regclass('pawl.copies')"))
+    wait_for(lambda: copy.target.value("SELECT count(*) FROM pawl.copies WHERE stage = 'loading'"))
+
+
+def test_another_sinks_unfinished_load_gives_no_right_to_rows(
+    copy: Copy, failpoints: Failpoints
+) -> None:
+    copy.source.execute("""CREATE TABLE other (id int PRIMARY KEY);
+        CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE); INSERT INTO t VALUES (1)""")
+    copy.plan({"other": "other"})
+    copy.sync()
+    copy.plan({"other": "other", "t": "t"})
+    hold_first_load(copy, failpoints)
+    copy.pawl.kill()
+    failpoints.disarm("batch_read")
+    copy.plan({"other": "other"})
+    copy.pawl.run_once("--remove=s1", "--remove=t1")
+    copy.target.execute("INSERT INTO t VALUES (9, 9)")
+    copy.plan({"other": "other", "t": "t"})
+    assert "public.t already has rows" in copy.run(expect=1)
+    assert rows_of(copy.target, "t") == ["(9,9)"]
+    copy.reload("t")
+    copy.sync()
+    copy.check_schema()

@@ -397,3 +397,19 @@ def test_random_kills_and_changes_from_the_start_of_a_load(pawl, postgres, seed,
         pawl.kill()
     pawl.run_once()
     assert_same(pawl, postgres, "keyed", "bare")
+
+
+def test_another_sinks_unfinished_load_gives_no_right_to_rows(pawl, failpoints, postgres):
+    postgres.execute("CREATE TABLE other (id int PRIMARY KEY)")
+    replicate(pawl, postgres)
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    command = "replicate", postgres.url, "sqlite:out.db", OFTEN
+    failpoints.arm("batch_read", "stop")
+    run = pawl.spawn(*command)
+    wait_for(lambda: run_sql(pawl, "SELECT 1 FROM _pawl_copies WHERE is_loading"))
+    run.kill()
+    failpoints.disarm("batch_read")
+    pawl.command(*command, "--once", "--tables=other")
+    run_sql(pawl, "INSERT INTO t VALUES (9)")
+    assert "already has rows" in replicate(pawl, postgres, expect=1)
+    assert rows_of(pawl, "t") == {(9,): 1}

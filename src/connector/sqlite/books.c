@@ -12,8 +12,8 @@ static const char CREATE_LEDGER[] =
     " PRIMARY KEY (pipeline, outbox)) WITHOUT ROWID";
 static const char CREATE_COPIES[] =
     "CREATE TABLE IF NOT EXISTS _pawl_copies (name TEXT NOT NULL COLLATE NOCASE PRIMARY KEY,"
-    " pipeline TEXT NOT NULL, is_loading INTEGER NOT NULL, column_count INTEGER NOT NULL)"
-    " WITHOUT ROWID";
+    " pipeline TEXT NOT NULL, is_loading INTEGER NOT NULL, column_count INTEGER NOT NULL,"
+    " sink INTEGER NOT NULL) WITHOUT ROWID";
 
 struct decimal_text {
     char text[24];
@@ -88,21 +88,21 @@ bool books_write_ledger(const struct books *books, struct batch_id id, struct er
 bool books_read_copy(const struct books *books, const char *table, struct copy_note *note,
                      struct error *error)
 {
-    int64_t row[2] = {0};
+    int64_t row[3] = {0};
     TRY(database_ask(
         books->database,
-        "SELECT is_loading, column_count FROM _pawl_copies WHERE name = ? AND pipeline = ?",
+        "SELECT is_loading, column_count, sink FROM _pawl_copies WHERE name = ? AND pipeline = ?",
         TEXTS(table, books->pipeline), row, COUNT_OF(row), error));
-    *note = (struct copy_note){row[0], (size_t)row[1]};
+    *note = (struct copy_note){row[0], (size_t)row[1], (uint64_t)row[2]};
     return true;
 }
 
 bool books_write_copy(const struct books *books, const char *table, struct copy_note note,
                       struct error *error)
 {
-    return database_run(books->database, "REPLACE INTO _pawl_copies VALUES (?, ?, ?, ?)",
+    return database_run(books->database, "REPLACE INTO _pawl_copies VALUES (?, ?, ?, ?, ?)",
                         TEXTS(table, books->pipeline, decimal_of(note.is_loading).text,
-                              decimal_of(note.column_count).text),
+                              decimal_of(note.column_count).text, decimal_of(note.sink).text),
                         error);
 }
 

@@ -27,6 +27,7 @@ MUST_CHECK bool books_write_ledger(const struct books *books, struct batch_id id
 struct copy_note {
     bool is_loading;
     size_t column_count;
+    uint64_t sink; /* the `table` of the load's events */
 };
 
 MUST_CHECK bool books_read_copy(const struct books *books, const char *table,

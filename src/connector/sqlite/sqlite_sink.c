@@ -135,9 +135,10 @@ static bool write_event(struct target *target, const struct row_shape *shape,
         return tables_truncate(books, shape, error);
     case EVENT_LOAD_BEGIN:
     case EVENT_RELOAD_BEGIN:
-        return tables_begin_load(books, shape, event->kind == EVENT_RELOAD_BEGIN, error);
+        return tables_begin_load(books, shape, event->table, event->kind == EVENT_RELOAD_BEGIN,
+                                 error);
     case EVENT_LOAD_END:
-        return tables_end_load(books, shape, error);
+        return tables_end_load(books, shape, event->table, error);
     case EVENT_COLUMNS_ADDED:
         return tables_add_columns(books, shape, error);
     case EVENT_SHAPE:

@@ -146,22 +146,25 @@ static bool require_empty(const struct books *books, const struct row_shape *sha
                 books->database->path.text, shape->table);
 }
 
-bool tables_begin_load(const struct books *books, const struct row_shape *shape, bool may_replace,
-                       struct error *error)
+bool tables_begin_load(const struct books *books, const struct row_shape *shape, uint64_t sink,
+                       bool may_replace, struct error *error)
 {
     struct copy_note note;
     TRY(books_read_copy(books, shape->table, &note, error) && tables_ensure(books, shape, error));
-    TRY(may_replace || note.is_loading ? clear_table(books, shape, error)
-                                       : require_empty(books, shape, error));
-    return books_write_copy(books, shape->table, (struct copy_note){true, shape->column_count},
-                            error);
+    /* The user may have filled the table since another sink left its load unfinished. */
+    bool is_unfinished = note.is_loading && note.sink == sink;
+    TRY(may_replace || is_unfinished ? clear_table(books, shape, error)
+                                     : require_empty(books, shape, error));
+    return books_write_copy(books, shape->table,
+                            (struct copy_note){true, shape->column_count, sink}, error);
 }
 
-bool tables_end_load(const struct books *books, const struct row_shape *shape, struct error *error)
+bool tables_end_load(const struct books *books, const struct row_shape *shape, uint64_t sink,
+                     struct error *error)
 {
     return tables_require(books, shape, error) &&
-           books_write_copy(books, shape->table, (struct copy_note){false, shape->column_count},
-                            error);
+           books_write_copy(books, shape->table,
+                            (struct copy_note){false, shape->column_count, sink}, error);
 }
 
 static bool add_column(const struct books *books, const struct row_shape *shape, size_t column,

@@ -13,8 +13,8 @@ MUST_CHECK bool tables_truncate(const struct books *books, const struct row_shap
                                 struct error *error);
 
 MUST_CHECK bool tables_begin_load(const struct books *books, const struct row_shape *shape,
-                                  bool may_replace, struct error *error);
+                                  uint64_t sink, bool may_replace, struct error *error);
 MUST_CHECK bool tables_end_load(const struct books *books, const struct row_shape *shape,
-                                struct error *error);
+                                uint64_t sink, struct error *error);
 MUST_CHECK bool tables_add_columns(const struct books *books, const struct row_shape *shape,
                                    struct error *error);

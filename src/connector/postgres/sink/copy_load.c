@@ -5,6 +5,8 @@
 #include "connector/postgres/sink/indexes.h"
 #include "connector/postgres/sink/staging.h"
 
+#include <inttypes.h>
+
 /* All false for a table that the pipeline has never loaded. */
 struct load_state {
     bool is_loading;
@@ -12,32 +14,44 @@ struct load_state {
     bool is_bare; /* the sink created it, and has yet to add its indexes */
 };
 
+static const char *number_text(const struct table_copy *copy, uint64_t number)
+{
+    return session_format(copy->session, "%" PRIu64, number);
+}
+
+/* The user may have filled the table since another sink left its load unfinished, so that load
+ * gives no right to the rows. The indexes that it owes are still missing. */
 static bool read_state(const struct table_copy *copy, struct load_state *state, struct error *error)
 {
     struct text_rows rows;
-    TRY(session_rows(copy->session,
-                     "SELECT stage = 'loading', staging IS NOT NULL, is_bare FROM pawl.copies"
-                     " WHERE pipeline = $1 AND target = $2",
-                     PARAMETERS(copy->session->pipeline, copy->name.full), &rows, error));
-    *state = (struct load_state){0};
-    if (rows.count)
-        *state = (struct load_state){*rows.at[0][0] == 't', *rows.at[0][1] == 't',
-                                     *rows.at[0][2] == 't'};
+    TRY(session_rows(
+        copy->session,
+        "SELECT stage = 'loading', staging IS NOT NULL, is_bare, sink = $3"
+        " FROM pawl.copies WHERE pipeline = $1 AND target = $2",
+        PARAMETERS(copy->session->pipeline, copy->name.full, number_text(copy, copy->sink)), &rows,
+        error));
+    *state = (struct load_state){.is_bare = rows.count && *rows.at[0][2] == 't'};
+    if (!rows.count || *rows.at[0][3] == 'f')
+        return true;
+    state->is_loading = *rows.at[0][0] == 't';
+    state->is_staged = *rows.at[0][1] == 't';
     return true;
 }
 
 static bool write_state(const struct table_copy *copy, struct load_state state, struct error *error)
 {
     struct session *session = copy->session;
-    return session_run(
-        session,
-        "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7)"
-        " ON CONFLICT (pipeline, target) DO UPDATE"
-        " SET (outbox, origin, stage, staging, is_bare) = ($3, $4, $5, nullif($6, ''), $7)",
-        PARAMETERS(session->pipeline, copy->name.full, session->outbox,
-                   copy->definition.parts[0].detail, state.is_loading ? "loading" : "loaded",
-                   state.is_staged ? staging_name(copy) : "", state.is_bare ? "t" : "f"),
-        error);
+    return session_run(session,
+                       "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8)"
+                       " ON CONFLICT (pipeline, target) DO UPDATE"
+                       " SET (outbox, origin, stage, staging, is_bare, sink)"
+                       " = ($3, $4, $5, nullif($6, ''), $7, $8)",
+                       PARAMETERS(session->pipeline, copy->name.full, session->outbox,
+                                  copy->definition.parts[0].detail,
+                                  state.is_loading ? "loading" : "loaded",
+                                  state.is_staged ? staging_name(copy) : "",
+                                  state.is_bare ? "t" : "f", number_text(copy, copy->sink)),
+                       error);
 }
 
 static bool refuse_rows(const struct table_copy *copy, struct error *error)
@@ -136,7 +150,7 @@ bool copy_load_write(struct session *session, const struct row_shape *shape,
     TRY(session_act_for(session, true, error));
     if (event->kind == EVENT_ALL_LOADED)
         return go_live(session, error);
-    struct table_copy copy = {.session = session, .shape = shape};
+    struct table_copy copy = {.session = session, .shape = shape, .sink = event->table};
     struct load_state state;
     TRY(table_definition_read(event->body, &session->scratch, &copy.definition, error) &&
         table_name_resolve(session, shape->table, &copy.name, error) &&

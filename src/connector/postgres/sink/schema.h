@@ -9,6 +9,7 @@
 struct table_copy {
     struct session *session;
     const struct row_shape *shape;
+    uint64_t sink; /* the event's `table` */
     struct table_definition definition;
     struct table_name name;
 };
