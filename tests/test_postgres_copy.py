@@ -609,3 +609,20 @@ def test_another_sinks_unfinished_load_gives_no_right_to_rows(
     copy.reload("t")
     copy.sync()
     copy.check_schema()
+
+
+def test_rows_that_come_during_a_staged_load_are_replaced_only_by_force(
+    plain: Copy, failpoints: Failpoints
+) -> None:
+    table = "CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE)"
+    plain.source.execute(f"{table}; INSERT INTO t VALUES (1, 1)")
+    plain.in_target(table)
+    plain.plan()
+    hold_first_load(plain, failpoints)
+    plain.target.execute("INSERT INTO t VALUES (9, 9)")
+    failpoints.disarm("batch_read")
+    wait_for(lambda: "public.t already has rows" in plain.pawl.running.stderr)
+    plain.pawl.kill()
+    assert rows_of(plain.target, "t") == ["(9,9)"]
+    plain.reload("public.t")
+    plain.sync()

@@ -11,7 +11,8 @@
 struct load_state {
     bool is_loading;
     bool is_staged;
-    bool is_bare; /* the sink created it, and has yet to add its indexes */
+    bool is_forced; /* the user has agreed that it replaces the table's rows */
+    bool is_bare;   /* the sink created it, and has yet to add its indexes */
 };
 
 static const char *number_text(const struct table_copy *copy, uint64_t number)
@@ -26,7 +27,7 @@ static bool read_state(const struct table_copy *copy, struct load_state *state, 
     struct text_rows rows;
     TRY(session_rows(
         copy->session,
-        "SELECT stage = 'loading', staging IS NOT NULL, is_bare, sink = $3"
+        "SELECT stage = 'loading', staging IS NOT NULL, is_bare, sink = $3, is_forced"
         " FROM pawl.copies WHERE pipeline = $1 AND target = $2",
         PARAMETERS(copy->session->pipeline, copy->name.full, number_text(copy, copy->sink)), &rows,
         error));
@@ -35,30 +36,24 @@ static bool read_state(const struct table_copy *copy, struct load_state *state, 
         return true;
     state->is_loading = *rows.at[0][0] == 't';
     state->is_staged = *rows.at[0][1] == 't';
+    state->is_forced = *rows.at[0][4] == 't';
     return true;
 }
 
 static bool write_state(const struct table_copy *copy, struct load_state state, struct error *error)
 {
     struct session *session = copy->session;
-    return session_run(session,
-                       "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8)"
-                       " ON CONFLICT (pipeline, target) DO UPDATE"
-                       " SET (outbox, origin, stage, staging, is_bare, sink)"
-                       " = ($3, $4, $5, nullif($6, ''), $7, $8)",
-                       PARAMETERS(session->pipeline, copy->name.full, session->outbox,
-                                  copy->definition.parts[0].detail,
-                                  state.is_loading ? "loading" : "loaded",
-                                  state.is_staged ? staging_name(copy) : "",
-                                  state.is_bare ? "t" : "f", number_text(copy, copy->sink)),
-                       error);
-}
-
-static bool refuse_rows(const struct table_copy *copy, struct error *error)
-{
-    error_set(error, ERROR_DAMAGED, "%s: the table %s already has rows",
-              copy->session->postgres.name, copy->name.full);
-    return FAIL_HINT(error, "run `pawl reload TABLE --force` to replace them with the source's");
+    return session_run(
+        session,
+        "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9)"
+        " ON CONFLICT (pipeline, target) DO UPDATE"
+        " SET (outbox, origin, stage, staging, is_bare, sink, is_forced)"
+        " = ($3, $4, $5, nullif($6, ''), $7, $8, $9)",
+        PARAMETERS(session->pipeline, copy->name.full, session->outbox,
+                   copy->definition.parts[0].detail, state.is_loading ? "loading" : "loaded",
+                   state.is_staged ? staging_name(copy) : "", state.is_bare ? "t" : "f",
+                   number_text(copy, copy->sink), state.is_forced ? "t" : "f"),
+        error);
 }
 
 /* TRUNCATE needs a privilege of its own, and no foreign key. */
@@ -74,21 +69,20 @@ static bool empty_table(struct session *session, const struct destination *table
            destination_explain(session, table, error);
 }
 
-static bool prepare_existing(const struct table_copy *copy, bool is_reload,
-                             struct load_state *state, struct error *error)
+static bool prepare_existing(const struct table_copy *copy, struct load_state *state,
+                             struct error *error)
 {
     struct session *session = copy->session;
     struct destination table;
     bool is_unfinished = state->is_loading || state->is_staged;
-    TRY(!(is_reload || is_unfinished) || schema_add_columns(copy, copy->name.full, false, error));
+    TRY(!(state->is_forced || is_unfinished) ||
+        schema_add_columns(copy, copy->name.full, false, error));
     TRY(destination_describe(session, copy->shape, &table, error));
     TRY(!state->is_loading || state->is_staged || empty_table(session, &table, error));
     bool has_rows;
-    TRY(session_finds(session, session_format(session, "SELECT FROM %s LIMIT 1", table.scope), NULL,
-                      &has_rows, error) ||
-        destination_explain(session, &table, error));
-    if (has_rows && !is_reload && !is_unfinished)
-        return refuse_rows(copy, error);
+    TRY(destination_has_rows(session, &table, &has_rows, error));
+    if (has_rows && !state->is_forced)
+        return destination_refuse_rows(session, &table, error);
     state->is_staged = has_rows || table.has_other_unique || table.has_foreign_keys;
     /* The other tables go on changing while this one stands still. */
     bool has_set_aside = false;
@@ -104,8 +98,8 @@ static bool begin_load(const struct table_copy *copy, bool is_reload, struct loa
                     NULL, error));
     if (!*copy->name.oid)
         state = (struct load_state){.is_bare = true};
-    TRY(*copy->name.oid ? prepare_existing(copy, is_reload, &state, error)
-                        : schema_create_copy(copy, error));
+    state.is_forced = is_reload || (state.is_forced && (state.is_loading || state.is_staged));
+    TRY(*copy->name.oid ? prepare_existing(copy, &state, error) : schema_create_copy(copy, error));
     state.is_loading = true;
     return write_state(copy, state, error);
 }
@@ -116,7 +110,8 @@ static bool end_load(const struct table_copy *copy, struct load_state state, str
     TRY(!state.is_bare ||
         (indexes_add_others(copy, error) &&
          foreign_keys_plan(copy->session, copy->name.full, &copy->definition, error)));
-    return write_state(copy, (struct load_state){.is_staged = state.is_staged}, error);
+    state.is_loading = state.is_bare = false;
+    return write_state(copy, state, error);
 }
 
 static bool add_columns(const struct table_copy *copy, struct load_state state, struct error *error)
@@ -133,8 +128,9 @@ static bool go_live(struct session *session, struct error *error)
     struct text_rows staged;
     bool has_any;
     TRY(session_rows(session,
-                     "SELECT target, staging FROM pawl.copies WHERE (pipeline, outbox, stage)"
-                     " = ($1, $2, 'loaded') AND staging IS NOT NULL ORDER BY target",
+                     "SELECT target, staging, is_forced FROM pawl.copies"
+                     " WHERE (pipeline, outbox, stage) = ($1, $2, 'loaded')"
+                     " AND staging IS NOT NULL ORDER BY target",
                      ledger, &staged, error));
     TRY(session_finds(session,
                       "UPDATE pawl.copies SET stage = 'live', staging = NULL"

@@ -237,6 +237,22 @@ bool destination_find(struct session *session, const struct row_shape *shape, st
     return true;
 }
 
+bool destination_has_rows(struct session *session, const struct destination *destination,
+                          bool *has_rows, struct error *error)
+{
+    const char *sql = session_format(session, "SELECT FROM %s LIMIT 1", destination->scope);
+    return session_finds(session, sql, NULL, has_rows, error) ||
+           destination_explain(session, destination, error);
+}
+
+bool destination_refuse_rows(const struct session *session, const struct destination *destination,
+                             struct error *error)
+{
+    error_set(error, ERROR_DAMAGED, "%s: the table %s already has rows", session->postgres.name,
+              destination->full);
+    return FAIL_HINT(error, "run `pawl reload TABLE --force` to replace them with the source's");
+}
+
 bool destination_explain(const struct session *session, const struct destination *destination,
                          struct error *error)
 {

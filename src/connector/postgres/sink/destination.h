@@ -60,6 +60,12 @@ MUST_CHECK bool destination_describe(struct session *session, const struct row_s
 MUST_CHECK bool destination_refresh(struct session *session, struct destination *destination,
                                     struct arena *arena, struct error *error);
 
+MUST_CHECK bool destination_has_rows(struct session *session, const struct destination *destination,
+                                     bool *has_rows, struct error *error);
+/* For a load that would replace rows without the user's consent. Returns false. */
+bool destination_refuse_rows(const struct session *session, const struct destination *destination,
+                             struct error *error);
+
 /* Gives the server's refusal of the table's rows a place and a hint. Returns false. */
 bool destination_explain(const struct session *session, const struct destination *destination,
                          struct error *error);

@@ -178,9 +178,25 @@ static bool clear_the_way(struct session *session, const char *target, struct er
     return !has_rows || foreign_keys_set_aside(session, target, &has_set_aside, error);
 }
 
+/* The lock lets readers in, and keeps writers out until the rows have moved. */
+static bool require_empty(struct session *session, const char *target, const char *staging,
+                          struct error *error)
+{
+    struct destination table;
+    TRY(describe_target(session, target, staging, &table, error));
+    const char *sql = session_format(session, "LOCK %s IN SHARE ROW EXCLUSIVE MODE", table.scope);
+    TRY(session_run(session, sql, NULL, error) || destination_explain(session, &table, error));
+    bool has_rows;
+    TRY(destination_has_rows(session, &table, &has_rows, error));
+    return !has_rows || destination_refuse_rows(session, &table, error);
+}
+
 bool staging_move_into_place(struct session *session, const struct text_rows *staged,
                              struct error *error)
 {
+    for (size_t i = 0; i < staged->count; i++)
+        TRY(*staged->at[i][2] == 't' ||
+            require_empty(session, staged->at[i][0], staged->at[i][1], error));
     for (size_t i = 0; !session->may_be_replica && i < staged->count; i++)
         TRY(clear_the_way(session, staged->at[i][0], error));
     /* A table that looks empty to the planner would be read again for each row that it gets. */

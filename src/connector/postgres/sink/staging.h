@@ -9,6 +9,7 @@ const char *staging_name(const struct table_copy *copy);
 MUST_CHECK bool staging_create(const struct table_copy *copy, struct error *error);
 MUST_CHECK bool staging_add_key(const struct table_copy *copy, struct error *error);
 
-/* Makes each table equal to its staging table, and drops that. Each row has those two names. */
+/* Makes each table equal to its staging table, and drops that. Each row has those two names,
+ * and whether the load was forced. If it was not, the table must still be empty. */
 MUST_CHECK bool staging_move_into_place(struct session *session, const struct text_rows *staged,
                                         struct error *error);
