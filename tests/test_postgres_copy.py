@@ -626,3 +626,20 @@ def test_rows_that_come_during_a_staged_load_are_replaced_only_by_force(
     assert rows_of(plain.target, "t") == ["(9,9)"]
     plain.reload("public.t")
     plain.sync()
+
+
+def test_a_column_that_would_round_waits_for_the_user(copy: Copy) -> None:
+    copy.source.execute("""
+        CREATE DOMAIN price AS numeric(12,4) NOT NULL;
+        CREATE TABLE t (id int PRIMARY KEY, a price, b timestamptz, c float8[], d timestamp,
+          e numeric, same price, wider numeric(5,1), anything uuid, finer time(0));
+        INSERT INTO t VALUES
+          (1, 1.2345, now(), '{0.123456789012}', now(), 1.5, 1, 1, gen_random_uuid(), now())""")
+    copy.target.execute("""
+        CREATE DOMAIN cost AS numeric(12,4);
+        CREATE TABLE t (id bigint PRIMARY KEY, a numeric(10,2), b date, c real[], d timestamp(0),
+          e int, same cost, wider numeric, anything varchar(40), finer time(3))""")
+    statement = re.findall("ALTER TABLE .*", copy.run(expect=1))[0]
+    assert re.findall(r'ALTER COLUMN "(\w+)"', statement) == list("abcde")
+    copy.target.execute(statement)
+    copy.sync()

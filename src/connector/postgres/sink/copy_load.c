@@ -1,6 +1,6 @@
 #include "connector/postgres/sink/copy_load.h"
 
-#include "connector/postgres/sink/destination.h"
+#include "connector/postgres/sink/column_types.h"
 #include "connector/postgres/sink/foreign_keys.h"
 #include "connector/postgres/sink/indexes.h"
 #include "connector/postgres/sink/staging.h"
@@ -83,6 +83,7 @@ static bool prepare_existing(const struct table_copy *copy, struct load_state *s
     TRY(destination_has_rows(session, &table, &has_rows, error));
     if (has_rows && !state->is_forced)
         return destination_refuse_rows(session, &table, error);
+    TRY(column_types_check(copy, &table, 0, error));
     state->is_staged = has_rows || table.has_other_unique || table.has_foreign_keys;
     /* The other tables go on changing while this one stands still. */
     bool has_set_aside = false;

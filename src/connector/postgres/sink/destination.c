@@ -7,7 +7,9 @@ enum {
     COLUMN_TYPE,
     COLUMN_FULL_TYPE,
     COLUMN_EQUALS,
-    COLUMN_IS_COMPARABLE
+    COLUMN_IS_COMPARABLE,
+    COLUMN_DECLARED_TYPE,
+    COLUMN_IS_ENUM
 };
 
 /* An extension's operator may be off the search path. */
@@ -23,7 +25,8 @@ static const char COLUMNS[] =
     "    WHERE (oprname, oprleft, oprright, oprnamespace) = ('=', type, type, typnamespace)), '='),"
     "  type = 'varchar'::regtype OR typtype = 'e' OR EXISTS (SELECT FROM pg_opclass"
     "    WHERE opcintype = type AND opcdefault"
-    "      AND opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree')) "
+    "      AND opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree')),"
+    "  format_type(atttypid, atttypmod), typtype = 'e' "
     "FROM layers JOIN pg_type ON oid = type AND typtype <> 'd'"
     "  JOIN pg_attribute a ON attrelid = $1::regclass AND a.attnum = layers.attnum";
 
@@ -150,10 +153,12 @@ static bool match_columns(struct session *session, const struct row_shape *shape
             .name = keep(session, arena, name),
             .type = keep(session, arena, row[COLUMN_TYPE]),
             .full_type = keep(session, arena, row[COLUMN_FULL_TYPE]),
+            .declared_type = keep(session, arena, row[COLUMN_DECLARED_TYPE]),
             .operand =
                 keep(session, arena, session_format(session, "%s::%s", name, row[COLUMN_TYPE])),
             .equals = keep(session, arena, row[COLUMN_EQUALS]),
             .is_comparable = *row[COLUMN_IS_COMPARABLE] == 't',
+            .is_enum = *row[COLUMN_IS_ENUM] == 't',
             .is_fixed = *row[COLUMN_IS_FIXED] == 't'};
     }
     if (!(destination->other_columns = ARENA_NEW(arena, const char *, rows->count)))

@@ -12,10 +12,12 @@ struct destination_column {
     const char *name;      /* quoted */
     const char *type;      /* under any domain and without a length, so that no cast cuts a value */
     const char *full_type; /* with its length or scale */
-    const char *operand;   /* the name cast to that type: a domain over an enum has no operators */
-    const char *equals;    /* the operator */
-    bool is_comparable;    /* by the type's own btree equality, which json and point do not have */
-    bool is_fixed;         /* an identity that UPDATE may not set */
+    const char *declared_type; /* which may be a domain */
+    const char *operand; /* the name cast to that type: a domain over an enum has no operators */
+    const char *equals;  /* the operator */
+    bool is_comparable;  /* by the type's own btree equality, which json and point do not have */
+    bool is_enum;
+    bool is_fixed; /* an identity that UPDATE may not set */
 };
 
 struct destination {
