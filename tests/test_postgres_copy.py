@@ -643,3 +643,13 @@ def test_a_column_that_would_round_waits_for_the_user(copy: Copy) -> None:
     assert re.findall(r'ALTER COLUMN "(\w+)"', statement) == list("abcde")
     copy.target.execute(statement)
     copy.sync()
+
+
+def test_a_column_that_the_target_got_first_is_still_filled(plain: Copy) -> None:
+    plain.sync("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    plain.in_target("ALTER TABLE t ADD a text, ADD b json DEFAULT '1'")
+    plain.sync("ALTER TABLE t ADD a text DEFAULT 'x', ADD b json; INSERT INTO t VALUES (2, 'y')")
+    plain.in_target("ALTER TABLE t ADD c real")
+    plain.source.execute("ALTER TABLE t ADD c float8 DEFAULT pi(); INSERT INTO t VALUES (3)")
+    plain.in_target(re.findall("ALTER TABLE .*", plain.run(expect=1))[0])
+    plain.sync()

@@ -17,7 +17,7 @@ static const char CREATE_TABLES[] =
     "  batch bigint NOT NULL, run text NOT NULL, PRIMARY KEY (pipeline, outbox));"
     "CREATE TABLE pawl.copies (pipeline text, target text, outbox text NOT NULL,"
     "  origin text NOT NULL, stage text NOT NULL, staging text, is_bare boolean NOT NULL,"
-    "  sink bigint NOT NULL, is_forced boolean NOT NULL,"
+    "  sink bigint NOT NULL, is_forced boolean NOT NULL, column_count integer NOT NULL,"
     "  PRIMARY KEY (pipeline, target));"
     "CREATE TABLE pawl.foreign_keys (pipeline text, target text, name text, parent text NOT NULL,"
     "  definition text NOT NULL, PRIMARY KEY (pipeline, target, name))";

@@ -6,13 +6,15 @@
 #include "connector/postgres/sink/staging.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* All false for a table that the pipeline has never loaded. */
 struct load_state {
     bool is_loading;
     bool is_staged;
-    bool is_forced; /* the user has agreed that it replaces the table's rows */
-    bool is_bare;   /* the sink created it, and has yet to add its indexes */
+    bool is_forced;      /* the user has agreed that it replaces the table's rows */
+    bool is_bare;        /* the sink created it, and has yet to add its indexes */
+    size_t column_count; /* of the shape that its rows have */
 };
 
 static const char *number_text(const struct table_copy *copy, uint64_t number)
@@ -27,8 +29,8 @@ static bool read_state(const struct table_copy *copy, struct load_state *state, 
     struct text_rows rows;
     TRY(session_rows(
         copy->session,
-        "SELECT stage = 'loading', staging IS NOT NULL, is_bare, sink = $3, is_forced"
-        " FROM pawl.copies WHERE pipeline = $1 AND target = $2",
+        "SELECT stage = 'loading', staging IS NOT NULL, is_bare, sink = $3, is_forced,"
+        " column_count FROM pawl.copies WHERE pipeline = $1 AND target = $2",
         PARAMETERS(copy->session->pipeline, copy->name.full, number_text(copy, copy->sink)), &rows,
         error));
     *state = (struct load_state){.is_bare = rows.count && *rows.at[0][2] == 't'};
@@ -37,6 +39,7 @@ static bool read_state(const struct table_copy *copy, struct load_state *state, 
     state->is_loading = *rows.at[0][0] == 't';
     state->is_staged = *rows.at[0][1] == 't';
     state->is_forced = *rows.at[0][4] == 't';
+    state->column_count = strtoull(rows.at[0][5], NULL, 10);
     return true;
 }
 
@@ -45,14 +48,15 @@ static bool write_state(const struct table_copy *copy, struct load_state state, 
     struct session *session = copy->session;
     return session_run(
         session,
-        "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9)"
+        "INSERT INTO pawl.copies VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9, $10)"
         " ON CONFLICT (pipeline, target) DO UPDATE"
-        " SET (outbox, origin, stage, staging, is_bare, sink, is_forced)"
-        " = ($3, $4, $5, nullif($6, ''), $7, $8, $9)",
+        " SET (outbox, origin, stage, staging, is_bare, sink, is_forced, column_count)"
+        " = ($3, $4, $5, nullif($6, ''), $7, $8, $9, $10)",
         PARAMETERS(session->pipeline, copy->name.full, session->outbox,
                    copy->definition.parts[0].detail, state.is_loading ? "loading" : "loaded",
                    state.is_staged ? staging_name(copy) : "", state.is_bare ? "t" : "f",
-                   number_text(copy, copy->sink), state.is_forced ? "t" : "f"),
+                   number_text(copy, copy->sink), state.is_forced ? "t" : "f",
+                   number_text(copy, copy->shape->column_count)),
         error);
 }
 
@@ -117,10 +121,22 @@ static bool end_load(const struct table_copy *copy, struct load_state state, str
 
 static bool add_columns(const struct table_copy *copy, struct load_state state, struct error *error)
 {
+    struct session *session = copy->session;
     /* A table that is gone is reported with its next row. */
-    return !*copy->name.oid ||
-           (schema_add_columns(copy, copy->name.full, false, error) &&
-            (!state.is_staged || schema_add_columns(copy, staging_name(copy), true, error)));
+    if (!*copy->name.oid)
+        return true;
+    size_t first = state.column_count ? state.column_count : copy->shape->column_count;
+    struct destination table;
+    TRY(state.is_staged || schema_fill_early_columns(copy, first, error));
+    TRY(schema_add_columns(copy, copy->name.full, false, error) &&
+        destination_describe(session, copy->shape, &table, error) &&
+        column_types_check(copy, &table, first, error));
+    TRY(!state.is_staged || schema_add_columns(copy, staging_name(copy), true, error));
+    return session_run(
+        session, "UPDATE pawl.copies SET column_count = $3 WHERE (pipeline, target) = ($1, $2)",
+        PARAMETERS(session->pipeline, copy->name.full,
+                   number_text(copy, copy->shape->column_count)),
+        error);
 }
 
 static bool go_live(struct session *session, struct error *error)

@@ -1,5 +1,6 @@
 #include "connector/postgres/sink/schema.h"
 
+#include "connector/postgres/sink/destination.h"
 #include "connector/postgres/sink/prerequisites.h"
 
 bool schema_explain(struct session *session, const struct table_name *name, struct error *error)
@@ -235,17 +236,19 @@ bool schema_create_copy(const struct table_copy *copy, struct error *error)
     return true;
 }
 
+static const char *fill_of(struct session *session, const struct shape_column *column)
+{
+    return column->fill.kind == CELL_TEXT ? session_literal(session, column->fill.text) : "NULL";
+}
+
 /* A default that is there for a moment fills the old rows without a rewrite. */
 static bool add_column(const struct table_copy *copy, const char *table, bool is_staging,
                        const struct new_column *column, struct error *error)
 {
     struct session *session = copy->session;
-    struct cell fill = column->copied->fill;
     const char *sql = session_format(
         session, "ALTER TABLE %s ADD COLUMN %s DEFAULT %s; ALTER TABLE %s ALTER %s DROP DEFAULT",
-        table, column->declaration,
-        fill.kind == CELL_TEXT ? session_literal(session, fill.text) : "NULL", table,
-        column->quoted);
+        table, column->declaration, fill_of(session, column->copied), table, column->quoted);
     TRY(session_run(session, sql, NULL, error) || schema_explain(session, &copy->name, error));
     if (is_staging)
         return true;
@@ -286,6 +289,34 @@ bool schema_add_columns(const struct table_copy *copy, const char *table, bool i
         is_among_new |= !column->generated;
         TRY(column->generated ? is_staging || !is_among_new || add_generated(copy, column, error)
                               : add_column(copy, table, is_staging, column, error));
+    }
+    return true;
+}
+
+/* Rows that have the value already, as from the same default, are not written. */
+static bool fill_column(const struct table_copy *copy, const char *scope,
+                        const struct shape_column *column, struct error *error)
+{
+    struct session *session = copy->session;
+    const char *name = session_name(session, column->name), *fill = fill_of(session, column);
+    const char *sql = session_format(
+        session, "UPDATE %s SET %s = %s WHERE %s::text COLLATE \"C\" IS DISTINCT FROM %s", scope,
+        name, fill, name, fill);
+    return session_run(session, sql, NULL, error) ||
+           destination_explain(session, &(struct destination){.full = copy->name.full}, error);
+}
+
+bool schema_fill_early_columns(const struct table_copy *copy, size_t first, struct error *error)
+{
+    struct text_rows names;
+    TRY(session_rows(copy->session,
+                     "SELECT attname, CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || $2"
+                     " FROM pg_attribute JOIN pg_class ON oid = attrelid"
+                     " WHERE attrelid = $1::oid AND attgenerated = ''",
+                     PARAMETERS(copy->name.oid, copy->name.full), &names, error));
+    for (size_t c = first; c < copy->shape->column_count; c++) {
+        const struct shape_column *column = &copy->shape->columns[c];
+        TRY(!has_name(&names, column->name) || fill_column(copy, names.at[0][1], column, error));
     }
     return true;
 }

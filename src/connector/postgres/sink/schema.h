@@ -26,6 +26,10 @@ MUST_CHECK bool schema_create_copy(const struct table_copy *copy, struct error *
 /* Gives a table the shape's columns that it lacks. A staging table gets only their values. */
 MUST_CHECK bool schema_add_columns(const struct table_copy *copy, const char *table,
                                    bool is_staging, struct error *error);
+/* Of the shape's columns from the `first` on, gives those that the user has added ahead of the
+ * source their `fill`. */
+MUST_CHECK bool schema_fill_early_columns(const struct table_copy *copy, size_t first,
+                                          struct error *error);
 
 /* Gives the server's refusal to create or extend a table a place and a hint. Returns false. */
 bool schema_explain(struct session *session, const struct table_name *name, struct error *error);
