@@ -413,3 +413,17 @@ def test_another_sinks_unfinished_load_gives_no_right_to_rows(pawl, failpoints, 
     run_sql(pawl, "INSERT INTO t VALUES (9)")
     assert "already has rows" in replicate(pawl, postgres, expect=1)
     assert rows_of(pawl, "t") == {(9,): 1}
+
+
+def test_columns_that_differ_only_in_case_are_refused(pawl, postgres):
+    postgres.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'a')"
+    )
+    replicate(pawl, postgres)
+    postgres.execute("""ALTER TABLE t ADD "Name" text; INSERT INTO t VALUES (2, 'b', 'B')""")
+    assert "differ only in case" in replicate(pawl, postgres, expect=1)
+    assert rows_of(pawl, "t") == {(1, "a"): 1}
+    postgres.execute('ALTER TABLE t RENAME "Name" TO other')
+    pawl.command("reload", "t", "--force")
+    replicate(pawl, postgres)
+    assert_same(pawl, postgres, "t")

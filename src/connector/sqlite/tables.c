@@ -70,13 +70,33 @@ static bool create_table(const struct books *books, const struct row_shape *shap
     if (ok || error->kind != ERROR_DATA)
         return ok;
     error_set_place(error, "cannot create the table \"%s\"", shape->table);
-    return FAIL_HINT(error, "SQLite needs a free name, and columns that differ in more than case");
+    return FAIL_HINT(error, "SQLite needs a name that no view or index has");
+}
+
+/* In a table that exists, SQLite would write both values to one column without an error. */
+static bool check_names(const struct books *books, const struct row_shape *shape,
+                        struct error *error)
+{
+    for (size_t c = 0; c < shape->column_count; c++) {
+        for (size_t earlier = 0; earlier < c; earlier++) {
+            const char *first = shape->columns[earlier].name, *second = shape->columns[c].name;
+            if (sqlite3_stricmp(first, second) != 0)
+                continue;
+            /* A copy's stored events have both names, so only a forced reload gets past them. */
+            error_set(error, shape->is_copy ? ERROR_DAMAGED : ERROR_DATA,
+                      "%s: the columns \"%s\" and \"%s\" of \"%s\" differ only in case, so "
+                      "SQLite takes them for one; rename one of them",
+                      books->database->path.text, first, second, shape->table);
+            return false;
+        }
+    }
+    return true;
 }
 
 bool tables_ensure(const struct books *books, const struct row_shape *shape, struct error *error)
 {
     bool exists;
-    return table_exists(books, shape, &exists, error) &&
+    return check_names(books, shape, error) && table_exists(books, shape, &exists, error) &&
            (exists || create_table(books, shape, error));
 }
 
@@ -206,7 +226,8 @@ bool tables_add_columns(const struct books *books, const struct row_shape *shape
                         struct error *error)
 {
     struct copy_note note;
-    TRY(tables_require(books, shape, error) && books_read_copy(books, shape->table, &note, error));
+    TRY(check_names(books, shape, error) && tables_require(books, shape, error) &&
+        books_read_copy(books, shape->table, &note, error));
     if (!note.column_count)
         return FAIL(error, ERROR_DAMAGED, "%s: this pipeline did not load the table \"%s\"",
                     books->database->path.text, shape->table);
