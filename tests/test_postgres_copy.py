@@ -653,3 +653,20 @@ def test_a_column_that_the_target_got_first_is_still_filled(plain: Copy) -> None
     plain.source.execute("ALTER TABLE t ADD c float8 DEFAULT pi(); INSERT INTO t VALUES (3)")
     plain.in_target(re.findall("ALTER TABLE .*", plain.run(expect=1))[0])
     plain.sync()
+
+
+def test_inheritance_and_what_belongs_to_one_partition_are_listed(copy: Copy) -> None:
+    copy.uses_replicate = True
+    copy.source.execute("""
+        CREATE TABLE m (id int PRIMARY KEY, n int CHECK (n > 0)) PARTITION BY LIST (id);
+        CREATE TABLE m1 PARTITION OF m FOR VALUES IN (1);
+        CREATE INDEX shared ON m (n); CREATE INDEX own ON m1 (n, id);
+        ALTER TABLE m1 ADD CONSTRAINT small CHECK (n < 9), ADD CONSTRAINT single UNIQUE (n);
+        CREATE TABLE base (id int PRIMARY KEY, a int REFERENCES m, b int REFERENCES m1);
+        CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (base)""")
+    assert re.findall("not copied: (.*)", copy.run()) == [
+        "inheritance (heir from base)",
+        "indexes of partitions (own)",
+        "constraints of partitions (single on m1, small on m1)",
+        "foreign keys to partitions (base_b_fkey on base)",
+    ]
