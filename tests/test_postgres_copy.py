@@ -670,3 +670,15 @@ def test_inheritance_and_what_belongs_to_one_partition_are_listed(copy: Copy) ->
         "constraints of partitions (single on m1, small on m1)",
         "foreign keys to partitions (base_b_fkey on base)",
     ]
+
+
+def test_the_foreign_key_of_a_table_that_has_left_does_not_block(plain: Copy) -> None:
+    plain.uses_replicate = True
+    plain.sync("""
+        CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+        CREATE TABLE k (id int PRIMARY KEY REFERENCES p ON DELETE CASCADE);
+        INSERT INTO k TABLE p""")
+    del plain.names["public.k"]
+    assert 'DROP CONSTRAINT "k_id_fkey"' in plain.sync("DROP TABLE k; DELETE FROM p WHERE id = 1")
+    plain.sync("DELETE FROM p")
+    assert rows_of(plain.target, "k") == ["(1)", "(2)"]

@@ -64,6 +64,32 @@ bool foreign_keys_set_aside(struct session *session, const char *table, bool *ha
     return true;
 }
 
+/* A table that has left the pipeline stands still, so its keys can stop holding. */
+static bool add_unchecked(struct session *session, const char *table, const char *name,
+                          const char *sql, struct error *error)
+{
+    struct error violation = *error;
+    error_set_place(&violation, "the foreign key %s of %s is now NOT VALID", name, table);
+    bool ok = session_run(session, session_format(session, "%s NOT VALID", sql), NULL, error);
+    error_set_hint(ok ? &violation : error,
+                   "if %s is no longer copied, run there: ALTER TABLE %s DROP CONSTRAINT %s", table,
+                   table, name);
+    if (ok)
+        session_warn(session, &violation);
+    return ok;
+}
+
+static bool restore_key(struct session *session, const char *table, const char *name,
+                        const char *sql, struct error *error)
+{
+    bool is_done;
+    TRY(session_attempt(session, sql, &is_done, error));
+    if (is_done)
+        return true;
+    return session_failed_with(session, "23503") ? add_unchecked(session, table, name, sql, error)
+                                                 : session_hint_at_replica(session, error);
+}
+
 static bool add_key(struct session *session, const char *const *key, bool is_strict,
                     struct error *error)
 {
@@ -71,8 +97,7 @@ static bool add_key(struct session *session, const char *const *key, bool is_str
     const char *sql =
         session_format(session, "ALTER TABLE %s ADD CONSTRAINT %s %s", key[0], name, key[2]);
     if (is_strict)
-        return session_run(session, sql, NULL, error) ||
-               (error->kind == ERROR_DATA && session_hint_at_replica(session, error));
+        return restore_key(session, key[0], name, sql, error);
     return session_run_or_warn(
         session, session_format(session, "the foreign key %s of %s", name, key[0]), sql, error);
 }

@@ -11,8 +11,8 @@ MUST_CHECK bool foreign_keys_plan(struct session *session, const char *table,
  * flag if there were any. */
 MUST_CHECK bool foreign_keys_set_aside(struct session *session, const char *table,
                                        bool *has_set_aside, struct error *error);
-/* Adds all that can stop waiting. One that the server refuses is an error if `is_strict`, and
- * otherwise is left out with a warning. */
+/* Adds all that can stop waiting. One that the server refuses is left out with a warning. If
+ * `is_strict`, it comes back as NOT VALID with a warning, or else is an error. */
 MUST_CHECK bool foreign_keys_add(struct session *session, bool is_strict, struct error *error);
 /* Forgets all of the pipeline's. Those that were set aside come back as NOT VALID. */
 MUST_CHECK bool foreign_keys_abandon(struct session *session, struct error *error);
