@@ -682,3 +682,15 @@ def test_the_foreign_key_of_a_table_that_has_left_does_not_block(plain: Copy) ->
     assert 'DROP CONSTRAINT "k_id_fkey"' in plain.sync("DROP TABLE k; DELETE FROM p WHERE id = 1")
     plain.sync("DELETE FROM p")
     assert rows_of(plain.target, "k") == ["(1)", "(2)"]
+
+
+def test_older_rows_get_past_constraints_that_are_not_valid(either: Copy) -> None:
+    either.source.execute("""
+        CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE k (id int PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY); INSERT INTO k VALUES (1); INSERT INTO c VALUES (1);
+        ALTER TABLE k ADD FOREIGN KEY (id) REFERENCES p NOT VALID;
+        ALTER TABLE c ADD CONSTRAINT large CHECK (id > 5) NOT VALID;
+        COMMENT ON CONSTRAINT large ON c IS 'kept'""")
+    either.in_target(either.schema(either.source))
+    either.sync()
+    either.check_schema()

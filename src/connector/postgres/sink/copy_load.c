@@ -88,7 +88,8 @@ static bool prepare_existing(const struct table_copy *copy, struct load_state *s
     if (has_rows && !state->is_forced)
         return destination_refuse_rows(session, &table, error);
     TRY(column_types_check(copy, &table, 0, error));
-    state->is_staged = has_rows || table.has_other_unique || table.has_foreign_keys;
+    TRY(staging_is_needed(session, &table, &state->is_staged, error));
+    state->is_staged |= has_rows;
     /* The other tables go on changing while this one stands still. */
     bool has_set_aside = false;
     TRY(!table.is_linked || foreign_keys_set_aside(session, table.full, &has_set_aside, error));

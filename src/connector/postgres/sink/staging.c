@@ -191,6 +191,49 @@ static bool require_empty(struct session *session, const char *target, const cha
     return !has_rows || destination_refuse_rows(session, &table, error);
 }
 
+/* Gives the statements that drop each NOT VALID constraint of a table and add it again. A foreign
+ * key does not fire for a replica, and takes a privilege to add. */
+static const char UNVALIDATED[] =
+    "SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),"
+    "  format('ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s;"
+    "    COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L;', conrelid::regclass, conname,"
+    "    pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint')) "
+    "FROM pg_constraint WHERE conrelid = $1::regclass AND NOT convalidated AND coninhcount = 0"
+    "  AND CASE contype WHEN 'f' THEN NOT $2 AND has_table_privilege(confrelid, 'REFERENCES')"
+    "      ELSE true END";
+
+static bool find_unvalidated(struct session *session, const char *target, struct text_rows *rows,
+                             struct error *error)
+{
+    return session_rows(session, UNVALIDATED,
+                        PARAMETERS(target, session->may_be_replica ? "t" : "f"), rows, error);
+}
+
+bool staging_is_needed(struct session *session, const struct destination *table, bool *is_needed,
+                       struct error *error)
+{
+    struct text_rows unvalidated;
+    TRY(find_unvalidated(session, table->full, &unvalidated, error));
+    *is_needed = unvalidated.count || table->has_other_unique || table->has_foreign_keys;
+    return true;
+}
+
+/* The source may have rows that are older than such a constraint and break it. Extends `restoring`
+ * with the statements that bring back what the role could drop. */
+static bool set_unvalidated_aside(struct session *session, const char *target,
+                                  const char **restoring, struct error *error)
+{
+    struct text_rows constraints;
+    TRY(find_unvalidated(session, target, &constraints, error));
+    for (size_t i = 0; i < constraints.count; i++) {
+        bool is_dropped;
+        TRY(session_attempt(session, constraints.at[i][0], &is_dropped, error));
+        if (is_dropped)
+            *restoring = session_format(session, "%s%s", *restoring, constraints.at[i][1]);
+    }
+    return true;
+}
+
 bool staging_move_into_place(struct session *session, const struct text_rows *staged,
                              struct error *error)
 {
@@ -199,12 +242,16 @@ bool staging_move_into_place(struct session *session, const struct text_rows *st
             require_empty(session, staged->at[i][0], staged->at[i][1], error));
     for (size_t i = 0; !session->may_be_replica && i < staged->count; i++)
         TRY(clear_the_way(session, staged->at[i][0], error));
+    const char *restoring = "";
+    for (size_t i = 0; i < staged->count; i++)
+        TRY(set_unvalidated_aside(session, staged->at[i][0], &restoring, error));
     /* A table that looks empty to the planner would be read again for each row that it gets. */
     struct statement linked = {0};
     bool ok =
         session_run(session, "SET LOCAL enable_nestloop = off", NULL, error) &&
         merge_all(session, staged, &linked, error) &&
-        session_run(session, "RESET enable_nestloop; SET CONSTRAINTS ALL IMMEDIATE", NULL, error);
+        session_run(session, "RESET enable_nestloop; SET CONSTRAINTS ALL IMMEDIATE", NULL, error) &&
+        (!*restoring || session_run(session, restoring, NULL, error));
     statement_free(&linked);
     for (size_t i = 0; ok && i < staged->count; i++)
         ok = session_run(session, session_format(session, "DROP TABLE %s", staged->at[i][1]), NULL,

@@ -2,7 +2,12 @@
  * state, while readers of the real table see nothing of it. */
 #pragma once
 
+#include "connector/postgres/sink/destination.h"
 #include "connector/postgres/sink/schema.h"
+
+/* Whether the table has constraints that the rows of a load could break. */
+MUST_CHECK bool staging_is_needed(struct session *session, const struct destination *table,
+                                  bool *is_needed, struct error *error);
 
 /* The full name that the copy's staging table has or would have. */
 const char *staging_name(const struct table_copy *copy);
