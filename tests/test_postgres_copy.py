@@ -694,3 +694,12 @@ def test_older_rows_get_past_constraints_that_are_not_valid(either: Copy) -> Non
     either.in_target(either.schema(either.source))
     either.sync()
     either.check_schema()
+
+
+def test_a_reload_adds_a_column_whose_domain_refuses_null(copy: Copy) -> None:
+    copy.sync("""CREATE DOMAIN d AS int NOT NULL DEFAULT 0; CREATE DOMAIN e AS int NOT NULL;
+                 CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)""")
+    copy.source.execute("ALTER TABLE t ADD a d, ADD b e DEFAULT 3; INSERT INTO t VALUES (2)")
+    copy.run(expect=1)
+    copy.reload("public.t")
+    copy.sync()

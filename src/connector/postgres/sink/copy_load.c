@@ -164,7 +164,10 @@ bool copy_load_write(struct session *session, const struct row_shape *shape,
     TRY(session_act_for(session, true, error));
     if (event->kind == EVENT_ALL_LOADED)
         return go_live(session, error);
-    struct table_copy copy = {.session = session, .shape = shape, .sink = event->table};
+    struct table_copy copy = {.replaces_rows = event->kind == EVENT_RELOAD_BEGIN,
+                              .session = session,
+                              .shape = shape,
+                              .sink = event->table};
     struct load_state state;
     TRY(table_definition_read(event->body, &session->scratch, &copy.definition, error) &&
         table_name_resolve(session, shape->table, &copy.name, error) &&

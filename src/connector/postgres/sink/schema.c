@@ -241,15 +241,43 @@ static const char *fill_of(struct session *session, const struct shape_column *c
     return column->fill.kind == CELL_TEXT ? session_literal(session, column->fill.text) : "NULL";
 }
 
-/* A default that is there for a moment fills the old rows without a rewrite. */
+/* A default that is there for a moment fills the old rows without a rewrite. Without a value, they
+ * get the default of the column's domain. */
+static bool try_column(struct session *session, const char *table, const struct new_column *column,
+                       const char *value, bool *is_done, struct error *error)
+{
+    const char *sql = session_format(
+        session, "ALTER TABLE %s ADD COLUMN %s%s%s; ALTER TABLE %s ALTER %s DROP DEFAULT", table,
+        column->declaration, value ? " DEFAULT " : "", value ? value : "", table, column->quoted);
+    return session_attempt(session, sql, is_done, error);
+}
+
+/* A domain may refuse NULL. Rows that are about to be replaced can do with any value. */
+static bool add_with_any_value(const struct table_copy *copy, const char *table,
+                               const struct new_column *column, struct error *error)
+{
+    const struct definition_part *own =
+        table_definition_find(&copy->definition, PART_DEFAULT, column->name);
+    bool is_done;
+    TRY(try_column(copy->session, table, column, own ? own->sql : NULL, &is_done, error));
+    if (is_done)
+        return true;
+    error_set_hint(error,
+                   "the old rows need a value; run there: ALTER TABLE %s ADD COLUMN %s DEFAULT ...",
+                   table, column->declaration);
+    return schema_explain(copy->session, &copy->name, error);
+}
+
 static bool add_column(const struct table_copy *copy, const char *table, bool is_staging,
                        const struct new_column *column, struct error *error)
 {
     struct session *session = copy->session;
-    const char *sql = session_format(
-        session, "ALTER TABLE %s ADD COLUMN %s DEFAULT %s; ALTER TABLE %s ALTER %s DROP DEFAULT",
-        table, column->declaration, fill_of(session, column->copied), table, column->quoted);
-    TRY(session_run(session, sql, NULL, error) || schema_explain(session, &copy->name, error));
+    bool is_done;
+    TRY(try_column(session, table, column, fill_of(session, column->copied), &is_done, error));
+    if (!is_done && copy->replaces_rows && session_failed_with(session, "23"))
+        TRY(add_with_any_value(copy, table, column, error));
+    else if (!is_done)
+        return schema_explain(session, &copy->name, error);
     if (is_staging)
         return true;
     return (!column->not_null ||

@@ -12,6 +12,7 @@ struct table_copy {
     uint64_t sink; /* the event's `table` */
     struct table_definition definition;
     struct table_name name;
+    bool replaces_rows; /* a forced load begins, so the values of the old rows do not matter */
 };
 
 /* Only a table that is named as in the source takes the names of its indexes and partitions. */
