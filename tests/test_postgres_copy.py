@@ -703,3 +703,15 @@ def test_a_reload_adds_a_column_whose_domain_refuses_null(copy: Copy) -> None:
     copy.run(expect=1)
     copy.reload("public.t")
     copy.sync()
+
+
+def test_a_lost_table_and_an_outgrown_sequence_come_with_advice(copy: Copy) -> None:
+    copy.uses_replicate = True
+    copy.sync("CREATE TABLE t (id int PRIMARY KEY); CREATE SEQUENCE s AS int")
+    copy.target.execute("DROP TABLE t")
+    copy.source.execute("ALTER SEQUENCE s AS bigint RESTART 3000000000")
+    copy.pawl.command("reload", "t", "--force")
+    log = copy.run(expect=1)
+    assert "without any foreign keys that other tables had to it" in log
+    copy.target.execute(re.findall("ALTER SEQUENCE .*", log)[0])
+    copy.sync()

@@ -83,6 +83,10 @@ static bool copy_value(struct cut_over *cut_over, const char *target_name, struc
               postgres_run(
                   &cut_over->target, "SELECT setval($1::regclass, $2::bigint, $3::boolean)",
                   PARAMETERS(target_name, PQgetvalue(state, 0, 0), PQgetvalue(state, 0, 1)), error);
+    if (state && !ok && strcmp(cut_over->target.sqlstate, "22003") == 0)
+        error_set_hint(error,
+                       "give it the source's bounds; on the target, run: ALTER SEQUENCE %s %s",
+                       target_name, field(cut_over, SEQUENCE_OPTIONS));
     PQclear(state);
     cut_over->set_count += ok;
     return ok;

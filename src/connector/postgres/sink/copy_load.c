@@ -96,12 +96,26 @@ static bool prepare_existing(const struct table_copy *copy, struct load_state *s
     return !state->is_staged || staging_create(copy, error);
 }
 
+/* A definition has only the table's own foreign keys, so the others are not known here. */
+static void warn_of_lost_keys(const struct table_copy *copy)
+{
+    struct error warning;
+    error_set(&warning, ERROR_DATA,
+              "%s: the table %s was gone and is created again, without any foreign keys that other "
+              "tables had to it",
+              copy->session->postgres.name, copy->name.full);
+    error_set_hint(&warning, "if there were any, add them in the target once it has loaded");
+    session_warn(copy->session, &warning);
+}
+
 static bool begin_load(const struct table_copy *copy, bool is_reload, struct load_state state,
                        struct error *error)
 {
     struct session *session = copy->session;
     TRY(session_run(session, session_format(session, "DROP TABLE IF EXISTS %s", staging_name(copy)),
                     NULL, error));
+    if (!*copy->name.oid && state.column_count && !state.is_bare)
+        warn_of_lost_keys(copy);
     if (!*copy->name.oid)
         state = (struct load_state){.is_bare = true};
     state.is_forced = is_reload || (state.is_forced && (state.is_loading || state.is_staged));

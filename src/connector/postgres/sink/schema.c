@@ -14,8 +14,10 @@ bool schema_explain(struct session *session, const struct table_name *name, stru
         error_set_hint(error, "add the column yourself, or run there: ALTER TABLE %s OWNER TO %s",
                        name->full, session->role);
     else if (session_failed_with(session, "42704") || session_failed_with(session, "3F000"))
-        error_set_hint(error, "create the type, or the extension that has it, in the target and "
-                              "in the same schema; delivery then goes on by itself");
+        error_set_hint(error,
+                       "create the type, or the extension that has it, in the target and "
+                       "in the same schema; for a table's row type, create that table, with the "
+                       "source's columns; delivery then goes on by itself");
     return FAIL_AT(error, "cannot %s %s", *name->oid ? "add a column to" : "create", name->full);
 }
 
