@@ -54,7 +54,7 @@ test-sanitized:
 THREAD_TESTS = $(patsubst %,tests/test_%.py,crash running undo producers persistence handlers examples \
     postgres_crash postgres_stuck)
 THREAD_OMITS = each_operation hundred_kills backlog every_kind the_memory 2-then-4 buckets0 retention \
-    servers_restart reads_on False- its_slot does_not_grow
+    each_stage servers_restart reads_on its_slot does_not_grow
 
 test-threads: export TSAN_OPTIONS = halt_on_error=1 suppressions=$(CURDIR)/tests/threads.supp
 test-threads: venv

@@ -146,7 +146,8 @@ static void explain_problem(struct engine *engine, const struct outbox *outbox,
                        sink->relation->sink.copied->name);
         return;
     }
-    if (problem->kind == ERROR_DAMAGED)
+    /* Rows in the way of a staged load are in a table that only the sink can name. */
+    if (problem->kind == ERROR_DAMAGED && !strstr(problem->message, "has rows"))
         reload_explain(engine, outbox, problem);
     error_set_place(problem, "cannot deliver to \"%s\"%s", outbox->config.target.relation->name,
                     outbox->sink_count > 1 ? " and the other tables there" : "");
