@@ -160,8 +160,7 @@ def test_a_failure_at_each_step_is_tried_again(pawl, failpoints, step):
 @pytest.fixture
 def other_file_system(tmp_path):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        if os.stat(folder).st_dev == tmp_path.stat().st_dev:
-            pytest.skip("there is no second file system")
+        assert os.stat(folder).st_dev != tmp_path.stat().st_dev, "keep TMPDIR out of /dev/shm"
         yield Path(folder)
 
 
