@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from bench.measure import Answer, Usage, measure
@@ -32,7 +32,7 @@ def install(workspace: Workspace) -> Path:
 
 def split_lines(source: Path, folder: Path) -> None:
     """Flink reads a local file on one thread, so it gets one part for each."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     subprocess.run(["split", f"--number=l/{PARALLELISM}", source, folder / "part-"], check=True)
     os.sync()
 
@@ -44,15 +44,24 @@ def printed_changes(path: Path) -> Iterator[tuple[int, bytes]]:
                 yield (1 if change[1] == b"+" else -1), change[2].replace(b", ", b",")
 
 
-def run_job(workspace: Workspace, job: str, source: Path, backend: str) -> tuple[Usage, Answer]:
+def run_job(
+    workspace: Workspace,
+    job: str,
+    sources: Mapping[str, Path],
+    backend: str,
+    java_options: Sequence[str] = (),
+) -> tuple[Usage, Answer]:
     """Runs twice: timed with a sink that discards, and untimed with one that prints."""
     jars = f"{install(workspace)}/*"
     with workspace.scratch() as scratch:
         compile_job = ["javac", "-proc:none", "-cp", jars, "-d", str(scratch)]
-        subprocess.run([*compile_job, SOURCES / f"{job}.java"], check=True)
-        split_lines(source, scratch / "input")
+        subprocess.run(
+            [*compile_job, SOURCES / "FlinkJob.java", SOURCES / f"{job}.java"], check=True
+        )
+        for name, source in sources.items():
+            split_lines(source, scratch / "input" / name)
 
-        java = ["java", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"]
+        java = ["java", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}", *java_options]
         command = [*java, "-cp", f"{jars}:{scratch}", job, f"{scratch}/input", f"{scratch}/state"]
         output = scratch / "output"
         process = measure([*command, "blackhole", backend], output)

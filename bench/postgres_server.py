@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +89,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def server() -> Iterator[Database]:
+def server(settings: Mapping[str, str] = {}) -> Iterator[Database]:
     """Its files are under /var/tmp, which is on a disk and which the user `postgres` can reach."""
     with tempfile.TemporaryDirectory(prefix="pawl-bench-", dir="/var/tmp") as name:
         folder, password, port = Path(name), secrets.token_hex(16), free_port()
@@ -102,7 +102,7 @@ def server() -> Iterator[Database]:
         initdb = "--pgdata=data --username=postgres --pwfile=password --auth=password"
         initdb += " --locale=C --encoding=UTF8"
         command = [str(PROGRAMS / "postgres"), "-D", "data", f"--port={port}"]
-        command += [f"--{setting}={value}" for setting, value in SETTINGS.items()]
+        command += [f"--{setting}={value}" for setting, value in {**SETTINGS, **settings}.items()]
         database = Database(f"postgresql://postgres:{password}@127.0.0.1:{port}")
 
         def accepts() -> bool:

@@ -34,7 +34,7 @@ def describe_machine() -> str:
 
 
 def print_results(results: Sequence[Result], rows: int) -> None:
-    print(f"\nResults for {rows:,} rows of files (the targets are set for 10 million)")
+    print(f"\nResults for {rows:,} rows of input (the targets are set for 10 million)")
     for result in results:
         line = f"  {result.name:<44} {result.value:>8.2f} {result.unit:<5}  {result.verdict()}"
         print(line.rstrip())

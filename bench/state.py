@@ -29,7 +29,7 @@ def run_in_budget(workspace: Workspace, rows: int, repeat: int, with_flink: bool
         if name == "pawl":
             usage, answer = run_pawl(workspace, orders, BUDGET)
         else:
-            usage, answer = flink.run_job(workspace, "FlinkTotals", orders, "rocksdb")
+            usage, answer = flink.run_job(workspace, "FlinkTotals", {"orders": orders}, "rocksdb")
         if answer != expected:
             raise BenchmarkError(f"{name} gave {answer}, but DuckDB gave {expected}")
         print(
@@ -65,6 +65,7 @@ def handler(workspace: Workspace, options: argparse.Namespace) -> Iterator[Resul
     )
     runs = []
     for _ in range(options.repeat):
+        warm(orders)
         with workspace.scratch() as scratch:
             pipeline = Pipeline(workspace, scratch, SOURCES / "counter.sql", variables)
             runs.append(pipeline.run_once())

@@ -21,11 +21,12 @@ class Case:
     accounts_for_rows: Callable[[int], int]
     least_speedups: dict[str, float]
     most_megabytes: float
+    most_line_counts: float | None = None  # its time, in those of `wc -l`
 
 
 CASES = {
-    "few": Case(lambda _: FEW_ACCOUNTS, {"flink": 20, "duckdb": 2}, most_megabytes=100),
-    "many": Case(lambda rows: max(rows // 2, 1), {"flink": 8}, most_megabytes=1000),
+    "few": Case(lambda _: FEW_ACCOUNTS, {"flink": 40, "duckdb": 2}, 100, most_line_counts=3),
+    "many": Case(lambda rows: max(rows // 2, 1), {"flink": 15}, 1000),
 }
 
 
@@ -48,7 +49,12 @@ def run_duckdb(workspace: Workspace, orders: Path) -> tuple[Usage, Answer]:
 
 
 def run_flink(workspace: Workspace, orders: Path) -> tuple[Usage, Answer]:
-    return flink.run_job(workspace, "FlinkTotals", orders, "hashmap")
+    return flink.run_job(workspace, "FlinkTotals", {"orders": orders}, "hashmap")
+
+
+def count_lines(workspace: Workspace, orders: Path) -> Usage:
+    with workspace.scratch() as scratch:
+        return measure(["wc", "-l", orders], scratch / "output")
 
 
 PEERS = {"duckdb": run_duckdb, "flink": run_flink}
@@ -57,7 +63,6 @@ PEERS = {"duckdb": run_duckdb, "flink": run_flink}
 def add_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--cases", **names_from(CASES), help="how many keys")
     group.add_argument("--formats", **names_from(["json", "csv"]), help="Pawl's inputs")
-    group.add_argument("--peers", **names_from(PEERS), help="what to compare with, or none")
 
 
 def race(workspace: Workspace, options: argparse.Namespace, accounts: int) -> dict[str, Usage]:
@@ -67,11 +72,13 @@ def race(workspace: Workspace, options: argparse.Namespace, accounts: int) -> di
         (f"pawl {name}", run_pawl, workspace.orders(options.rows, accounts, name))
         for name in options.formats
     ]
-    contestants += [(name, PEERS[name], json_orders) for name in options.peers]
+    contestants += [(name, PEERS[name], json_orders) for name in PEERS if name in options.peers]
     _, expected = run_duckdb(workspace, json_orders)
 
     runs = defaultdict(list)
     for turn in range(options.repeat):
+        warm(json_orders)
+        runs["wc -l"].append(count_lines(workspace, json_orders))
         for name, contestant, orders in contestants:
             if name == "flink" and turn > 0:  # one run of it takes minutes
                 continue
@@ -95,6 +102,9 @@ def judge(name: str, usages: dict[str, Usage]) -> Iterator[Result]:
             speedup = usages[peer].seconds / on_json.seconds
             target = case.least_speedups.get(peer)
             yield Result(f"{name} keys: speed against {peer}", speedup, "times", least=target)
+    if on_json:
+        cost = on_json.seconds / usages["wc -l"].seconds
+        yield Result(f"{name} keys: time against wc -l", cost, "times", most=case.most_line_counts)
     if on_json and on_csv:
         speedup = on_json.seconds / on_csv.seconds
         yield Result(f"{name} keys: speed of CSV against JSON", speedup, "times", least=1)

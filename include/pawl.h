@@ -72,10 +72,24 @@ PAWL_CHECKED pawl_error *pawl_pipeline_set(pawl_pipeline *pipeline, const char *
 PAWL_CHECKED pawl_error *pawl_pipeline_rebuild(pawl_pipeline *pipeline, const char *name);
 /* Lets the next run throw away the state of a table or view that the file no longer has. */
 PAWL_CHECKED pawl_error *pawl_pipeline_remove(pawl_pipeline *pipeline, const char *name);
+/* Lets the first run on a backup make the calls again that were made since it was taken. */
+PAWL_CHECKED pawl_error *pawl_pipeline_repeat_calls(pawl_pipeline *pipeline);
+/* Lets the first run on a backup go on without input files that have gone since it was taken. */
+PAWL_CHECKED pawl_error *pawl_pipeline_skip_lost_files(pawl_pipeline *pipeline);
 PAWL_API void pawl_pipeline_on_log(pawl_pipeline *pipeline, pawl_log_function *log, void *context);
+/* Serves the page, /status, /metrics and /healthz from now until the pipeline is closed; see
+ * docs/monitoring.md. The address is PORT, which means loopback, or HOST:PORT. Port 0 takes any
+ * free one. The token may be NULL on loopback. `url`, which may be NULL, gets the page's address,
+ * which lasts as long as the pipeline. Call it once, while the pipeline is not running. */
+PAWL_CHECKED pawl_error *pawl_pipeline_listen(pawl_pipeline *pipeline, const char *address,
+                                              const char *token, const char **url);
 
-/* Describes the plan. Fails if a run would refuse the pipeline as an edit of the stored one. */
+/* Describes the plan, the state that grows without bound, and what a run would do with the stored
+ * state. Fails if a run would refuse the pipeline as an edit of the stored one. */
 PAWL_CHECKED pawl_error *pawl_pipeline_check(pawl_pipeline *pipeline, char **plan);
+/* Gives the last part of that, also for an edit that is refused. It is empty if there is no state.
+ */
+PAWL_CHECKED pawl_error *pawl_pipeline_describe_edit(pawl_pipeline *pipeline, char **edit);
 
 /* Runs or resumes the pipeline, and follows its sources until it is stopped. */
 PAWL_CHECKED pawl_error *pawl_pipeline_run(pawl_pipeline *pipeline);
@@ -149,6 +163,9 @@ PAWL_CHECKED pawl_error *pawl_feed_new_row(pawl_feed *feed, pawl_row **row);
  * a repeat, and dropped. Waits while the pipeline is behind; a stepped one gives PAWL_ERROR_BUSY.
  */
 PAWL_CHECKED pawl_error *pawl_feed_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row);
+/* The same, but it waits only so long for room, and says whether there was any. */
+PAWL_CHECKED pawl_error *pawl_feed_offer(pawl_feed *feed, uint64_t sequence, const pawl_row *row,
+                                         unsigned wait_ms, bool *is_taken);
 /* The last number that a checkpoint covers, or 0. After a restart, push the rows after it again. */
 PAWL_CHECKED pawl_error *pawl_feed_durable(pawl_feed *feed, uint64_t *sequence);
 PAWL_CHECKED pawl_error *pawl_feed_last_pushed(pawl_feed *feed, uint64_t *sequence);
@@ -167,11 +184,17 @@ typedef struct pawl_context pawl_context;
 
 typedef void pawl_row_function(pawl_context *context, pawl_row *row);
 typedef void pawl_timer_function(pawl_context *context, const char *name, int64_t time_us);
+typedef void pawl_batch_function(void *data);
 
 /* `on_timer` and `data` may be NULL. */
 PAWL_CHECKED pawl_error *pawl_pipeline_add_handler(pawl_pipeline *pipeline, const char *name,
                                                    pawl_row_function *on_row,
                                                    pawl_timer_function *on_timer, void *data);
+/* For a handler that needs a lock, such as an interpreter's. It then runs on one thread at a time,
+ * which calls `enter` before each batch of rows and timers and `leave` after it, with its data. */
+PAWL_CHECKED pawl_error *pawl_pipeline_wrap_handler(pawl_pipeline *pipeline, const char *name,
+                                                    pawl_batch_function *enter,
+                                                    pawl_batch_function *leave);
 /* A library of handlers defines this, and adds them in it. */
 extern PAWL_API pawl_error *pawl_register_handlers(pawl_pipeline *pipeline);
 
@@ -233,6 +256,65 @@ PAWL_API void pawl_timer_cancel(pawl_context *context, const char *name);
 /* Removes all of the key's values, maps, lists and timers. */
 PAWL_API void pawl_delete_key(pawl_context *context);
 
+/* Durable calls from handlers. See docs/calls.md.
+ *
+ * A handler that needs a result which is not there yet waits: from then on the functions on its
+ * context do nothing, and it should return. When the result has come, it runs again from the top,
+ * and must then make the same calls in the same order. */
+
+typedef size_t pawl_call_number;
+
+/* The function is one that the pipeline creates, or one that was added. The call goes out after the
+ * handler has returned, side by side with any others that it has started. */
+PAWL_API pawl_call_number pawl_call_start(pawl_context *context, const char *function,
+                                          const void *request, size_t size);
+/* The call's reply. NULL if the handler must wait for it, or if the call has failed. Then, unless
+ * pawl_call_failure was asked first, the function's `on_error` decides about the input. */
+PAWL_API const void *pawl_call_reply(pawl_context *context, pawl_call_number call, size_t *size);
+/* Catches a final failure, and gives its reason. NULL if the call succeeded, or the handler must
+ * wait. The status is HTTP's, or 0. */
+PAWL_API const char *pawl_call_failure(pawl_context *context, pawl_call_number call, int *status);
+/* Leaves a failure that was caught to the function's `on_error` after all. */
+PAWL_API void pawl_call_rethrow(pawl_context *context, pawl_call_number call);
+/* pawl_call_start, and then pawl_call_reply. */
+PAWL_API const void *pawl_call(pawl_context *context, const char *function, const void *request,
+                               size_t size, size_t *reply_size);
+/* While this is true, so is pawl_has_failed. */
+PAWL_API bool pawl_is_waiting(pawl_context *context);
+/* A new UUID as text. A handler that runs again after waiting gets the same ones. */
+PAWL_API const char *pawl_uuid(pawl_context *context);
+
+/* The program's own functions run on threads of their own, several at once, and may block. An
+ * attempt, and every pointer that comes from it, is valid only until the function returns. */
+
+typedef struct pawl_attempt pawl_attempt;
+
+typedef enum pawl_outcome {
+    PAWL_DONE = 1,
+    PAWL_FAILED = 2,  /* for good */
+    PAWL_NOT_RUN = 3, /* it took no effect, and may be tried again */
+    PAWL_UNKNOWN = 4, /* it may have taken effect */
+} pawl_outcome;
+
+typedef pawl_outcome pawl_attempt_function(pawl_attempt *attempt);
+
+/* The reconciler says what became of an attempt whose outcome is unknown. It and `data` may be
+ * NULL. If the pipeline creates a function with this name, this one serves in its place. */
+PAWL_CHECKED pawl_error *pawl_pipeline_add_function(pawl_pipeline *pipeline, const char *name,
+                                                    pawl_attempt_function *function,
+                                                    pawl_attempt_function *reconciler, void *data);
+/* Gives a function that was added a setting, such as `concurrency`. */
+PAWL_CHECKED pawl_error *pawl_pipeline_set_function(pawl_pipeline *pipeline, const char *name,
+                                                    const char *setting, const char *value);
+
+PAWL_API void *pawl_attempt_data(pawl_attempt *attempt);
+/* It has a zero byte after it. `size` may be NULL. */
+PAWL_API const void *pawl_attempt_request(pawl_attempt *attempt, size_t *size);
+/* The idempotency key: the same for every attempt at one call, and for no other call. */
+PAWL_API const char *pawl_attempt_key(pawl_attempt *attempt);
+/* Sets the reply or, for any outcome but PAWL_DONE, the reason. */
+PAWL_API void pawl_attempt_reply(pawl_attempt *attempt, const void *reply, size_t size);
+
 /* Testing handlers */
 
 /* A pipeline from text, for a test. Every source takes pushed rows, whatever its connector. The
@@ -282,6 +364,10 @@ PAWL_CHECKED pawl_error *pawl_producer_confirm(pawl_producer *producer, const ch
 PAWL_CHECKED pawl_error *pawl_status(const char *state_directory, char **json);
 /* Checks every checksum and stored invariant, and says what it checked. */
 PAWL_CHECKED pawl_error *pawl_verify(const char *state_directory, char **report);
+/* Writes a verified and synced copy of the last checkpoint into a folder that is new or empty. The
+ * copy is a state directory; see docs/backups.md. */
+PAWL_CHECKED pawl_error *pawl_backup(const char *state_directory, const char *target,
+                                     char **report);
 
 typedef struct pawl_result pawl_result;
 
@@ -323,6 +409,8 @@ PAWL_CHECKED pawl_error *pawl_tail_open(const char *state_directory, const char 
 PAWL_API void pawl_tail_close(pawl_tail *tail);
 /* Whether retention has removed changes from before where PAWL_TAIL_FROM_START begins. */
 PAWL_API bool pawl_tail_misses_start(pawl_tail *tail);
+/* As pawl_result_column_type, for the members of an entry's `row`. NULL past the last. */
+PAWL_API const char *pawl_tail_column_type(pawl_tail *tail, size_t column);
 /* The next entry as a line of JSON, valid until the next call. NULL if none comes in time. */
 PAWL_CHECKED pawl_error *pawl_tail_next(pawl_tail *tail, unsigned wait_ms, const char **line);
 /* The cursor that resumes with the next entry. */
@@ -337,6 +425,15 @@ PAWL_CHECKED pawl_error *pawl_starter_pipeline(const char *location, char **sql)
  * Delivered rows are sent again only if it is forced. The report says what will happen. */
 PAWL_CHECKED pawl_error *pawl_reload(const char *state_directory, const char *table, bool is_forced,
                                      char **report);
+typedef enum pawl_unparking {
+    PAWL_UNPARK_RETRY = 1, /* forget the call that differs and those after it, and make them anew */
+    PAWL_UNPARK_SKIP = 2,  /* put the input in pawl_rejects */
+} pawl_unparking;
+
+/* Decides about a handler's input whose replay differs, or with a NULL input about all of the
+ * table's: now if the pipeline is running, else on its next run. */
+PAWL_CHECKED pawl_error *pawl_unpark(const char *state_directory, const char *table,
+                                     const char *input, pawl_unparking how, char **report);
 /* Removes what a stopped pipeline made on other systems, and then its state. Sinks keep their data.
  * The report has a line for each thing; without `for_real`, nothing else happens. The file gives
  * the addresses and passwords; NULL is the one that last ran. */

@@ -10,8 +10,8 @@ import pytest
 
 from support.pawl import ROOT, Pawl, wait_for
 
-COMMANDS = ["run", "check", "query", "tail", "status", "verify"]
-COMMANDS += ["replicate", "reload", "drop", "init", "demo", "help"]
+COMMANDS = ["run", "check", "query", "tail", "status", "verify", "backup"]
+COMMANDS += ["replicate", "reload", "unpark", "drop", "init", "demo", "help"]
 PIPELINE = """
 CREATE TABLE notes (id bigint, note text) WITH (connector = 'file', path = 'notes.jsonl');
 CREATE MATERIALIZED VIEW seen AS SELECT id, note, count(*) AS times FROM notes GROUP BY id, note;
@@ -80,12 +80,13 @@ def test_version(pawl):
         ("status --state=", "--state needs a value", "pawl status --help"),
         ("status --state --json", "--state needs a value", "pawl status --help"),
         ("run x --once=yes", "--once takes no value", "pawl run --help"),
+        ("run notes.jsonl", "notes.jsonl", "pawl init FILE"),
         ("query x --format xml", 'unknown format "xml"', "table, csv or json"),
         ("run pipeline.sql --set workers", "--set needs NAME=VALUE", "workers=2"),
     ],
 )
 def test_wrong_usage(pawl, arguments, message, hint):
-    write_notes(pawl, [])
+    write_notes(pawl, ["a"])
     result = pawl.command(*arguments.split(), expect=2)
     first, second = result.stderr.splitlines()
     assert first.startswith(f"pawl: {message}")

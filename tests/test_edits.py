@@ -103,6 +103,17 @@ def test_rebuild_keeps_each_reject_once(ran):
         assert ran.query("SELECT record FROM pawl_rejects") == [("c,x",)]
 
 
+def test_a_mended_view_takes_the_record_that_it_rejected(pawl):
+    view = "CREATE MATERIALIZED VIEW v AS SELECT 6 / {} FROM t;"
+    pawl.write("in/1.csv", "k,n\na,0\nb,2\n")
+    pawl.pipeline(SOURCE + view.format("n"))
+    pawl.run_once("--set", "on_bad_record=skip")
+    pawl.pipeline(SOURCE + view.format("(n + 1)"))
+    pawl.run_once("--rebuild", "v")
+    assert (pawl.query("TABLE v"), pawl.query("TABLE pawl_rejects")) == ([("6",), ("2",)], [])
+    assert pawl.status()["sources"][0]["records"] == 2
+
+
 def test_remove_drops_only_what_it_names(ran):
     changelogs = len(list((ran.state / "tables").iterdir()))
     ran.pipeline(SOURCE + SUMS + OTHER)
@@ -120,3 +131,89 @@ def test_remove_drops_only_what_it_names(ran):
 def test_a_name_that_makes_no_sense_is_refused(ran, arguments):
     assert f'"{arguments[1]}"' in ran.run_once(*arguments, expect=2).stderr
     assert total(ran) == 3
+
+
+def test_rebuild_leaves_the_neighbours_alone(ran):
+    counted = "CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM t;"
+    ran.pipeline(SOURCE + SUMS + TOTAL + OTHER + counted)
+    ran.run_once()
+    changes = ran.tail("counted")
+    ran.run_once("--rebuild", "sums")
+    (ran.folder / "in/1.csv").unlink()
+    ran.run_once("--rebuild", "total")
+    assert (total(ran), ran.tail("counted")) == (3, changes)
+
+
+def files_of(pawl):
+    return {path: path.read_bytes() for path in pawl.state.rglob("*") if path.is_file()}
+
+
+def test_check_shows_what_an_edit_would_do(ran):
+    before = files_of(ran)
+    added = """CREATE MATERIALIZED VIEW largest AS SELECT max(n) FROM t;
+        CREATE MATERIALIZED VIEW keys AS SELECT count(*) FROM sums;"""
+    ran.pipeline(SOURCE + SUMS + OTHER + added)
+    assert ran.check("--remove", "total").stdout.partition("a run would\n")[2].splitlines() == [
+        "  keep     t",
+        "  keep     sums",
+        "  keep     u",
+        "  keep     other",
+        "  fill     largest from t (read again)",
+        "  fill     keys from sums (stored rows)",
+        "  remove   total",
+    ]
+
+    ran.pipeline(SOURCE + DOUBLED + OTHER + "CREATE MATERIALIZED VIEW late AS TABLE u;")
+    lines = ran.check(expect=2).stdout.splitlines()
+    missing, changed, gone = (line for line in lines if line.startswith("  refuse "))
+    assert 'no longer has "total"' in missing
+    assert '"sums" has changed' in changed
+    assert "u.csv is gone or has changed" in gone
+    assert "  keep     other" in lines
+    assert not any(line.startswith("  fill") for line in lines)
+    assert files_of(ran) == before
+
+
+def growth(pawl, sql):
+    pawl.pipeline(sql)
+    text = pawl.check().stdout.partition("\nstate that grows without bound\n")[2]
+    return [line.strip() for line in text.splitlines()]
+
+
+def test_check_shows_which_state_grows(pawl):
+    copied = "CREATE MATERIALIZED VIEW copied AS TABLE t;"
+    assert growth(pawl, SOURCE + SUMS + TOTAL + OTHER + copied) == [
+        "sums: each group",
+        "copied: every row of its result",
+    ]
+    assert growth(pawl, SOURCE.replace("k text", "k text PRIMARY KEY")) == ["t: a row for each key"]
+    pawl.pipeline(OTHER)
+    assert "no state grows without bound" in pawl.check().stdout
+    assert not pawl.state.exists()
+
+
+TIMED = "CREATE TABLE {0} (k int, at timestamptz) WITH (connector = 'app', event_time = 'at');"
+HOURS = "SELECT date_trunc('hour', at), count(*) FROM a GROUP BY 1"
+PAIRS = "SELECT count(*) FROM a JOIN b ON a.k = b.k"
+
+
+@pytest.mark.parametrize(
+    ("view", "expected"),
+    [
+        (f"AS {PAIRS}", "both sides of a join"),
+        (f"AS {PAIRS} AND b.at BETWEEN a.at AND a.at + interval '1 hour'", None),
+        ("AS SELECT k FROM a ORDER BY k LIMIT 3", None),
+        ("AS SELECT count(DISTINCT k) FROM a", "the values that it aggregates"),
+        ("AS SELECT count(*) FROM (SELECT DISTINCT ON (k) * FROM a) s", "each partition"),
+        (f"AS {HOURS}", "each group"),
+        (f"WITH (emit = 'on_close') AS {HOURS}", "retention drops them"),
+        (f"WITH (retention = '1d') AS {HOURS}", None),
+        ("AS SELECT count(*) FROM a GROUP BY session(at, '1 hour')", "every window"),
+    ],
+)
+def test_check_knows_what_bounds_state(pawl, view, expected):
+    sources = TIMED.format("a") + TIMED.format("b")
+    lines = growth(pawl, f"{sources} CREATE MATERIALIZED VIEW v {view};")
+    if "WITH" in view or "BETWEEN" in view:
+        assert lines.pop().startswith("pawl_rejects: every late row")
+    assert [expected in line for line in lines] == [True] if expected else lines == []

@@ -38,6 +38,21 @@ def test_the_harness_leaves_nothing_behind(pawl):
     assert list(pawl.folder.iterdir()) == []
 
 
+def test_rows_that_a_program_pushed_cannot_fill_a_view(pawl):
+    def run(added, count, expect=0):
+        pawl.pipeline((EXAMPLES / "embedded.sql").read_text() + added)
+        return pawl.spawn_program(BUILD / "embedded", "pipeline.sql", pawl.state, count).wait(
+            expect
+        )
+
+    new = "CREATE MATERIALIZED VIEW {0}_copy AS SELECT * FROM {0};"
+    run("", "10")
+    assert "only the program that pushed" in run(new.format("readings"), "20", expect=1).stderr
+    assert pawl.query("SELECT readings FROM summary") == [("10",)]
+    run(new.format("summary"), "20")
+    assert pawl.query("SELECT readings FROM summary_copy") == [("20",)]
+
+
 def test_the_embedded_program_resumes_after_kills(pawl, seed):
     rng = random.Random(seed)
     program = (BUILD / "embedded", EXAMPLES / "embedded.sql", pawl.state)

@@ -215,7 +215,8 @@ def test_random_kills_under_a_reader_that_removes_everything(pawl, seed, rounds)
     pawl.verify()
 
 
-def test_rows_that_wait_keep_the_format_that_they_were_made_in(pawl, failpoints):
+def stage_two_formats(pawl, failpoints):
+    """Gives a run that cannot deliver its batch of JSON, nor the one of CSV behind it."""
     write_pipeline(pawl)
     start_empty(pawl)
     add_ids(pawl, 0, 2)
@@ -226,11 +227,30 @@ def test_rows_that_wait_keep_the_format_that_they_were_made_in(pawl, failpoints)
     failpoints.arm("file_sink_before_ledger", "fail")
     run = pawl.start("--once")
     pawl.wait_until(lambda status: status["sinks"][0]["staged_batches"] >= 2)
+    return run
+
+
+def test_rows_that_wait_keep_the_format_that_they_were_made_in(pawl, failpoints):
+    run = stage_two_formats(pawl, failpoints)
     failpoints.disarm("file_sink_before_ledger")
     run.wait()
     older, newer = finished(pawl.folder / "out")
     assert (older.suffix, ids_in([older])) == (".jsonl", [0, 1])
     assert (newer.suffix, newer.read_text()) == (".csv", "id,note\n2,n\n")
+
+
+def test_a_later_file_that_is_removed_during_its_delivery_is_reported(pawl, failpoints):
+    stage_two_formats(pawl, failpoints)
+    pawl.kill()
+    failpoints.disarm("file_sink_before_ledger")
+    failpoints.arm("file_sink_before_rename", "stop")
+    run = pawl.start("--once", wait=False)
+    failpoints.wait("file_sink_before_rename")
+    [draft] = pawl.state.glob("outboxes/*/target/.pawl-*.csv")
+    draft.unlink()
+    failpoints.disarm("file_sink_before_rename")
+    assert f"{draft.name} was being moved" in run.wait().stderr
+    assert consume(pawl.folder / "out") == [0, 1]
 
 
 def test_a_restored_state_directory_sends_nothing_again(pawl):

@@ -105,7 +105,7 @@ def test_pipe_is_refused(pawl):
     [
         (
             "(a int) WITH (connector = 'file', path = 'a', delimeter = ';')",
-            "did you mean delimiter",
+            'did you mean "delimiter"',
         ),
         ("(a int) WITH (connector = 'file', path = 'a', brokers = 'b')", 'no option "brokers"'),
         ("(a int) WITH (connector = 'file')", "has no path"),
@@ -322,6 +322,38 @@ def test_init_prints_a_pipeline_that_runs(pawl, name, location, table):
     pawl.run_once()
     rows = pawl.query(f"SELECT * FROM {table}_summary ORDER BY 1")
     assert rows == [("a", "2", "3.75"), ("b", "1", "4.00")]
+
+
+@pytest.mark.parametrize(
+    ("values", "obstacle"),
+    [
+        (["#DIV/0!", "2.5", "3"], "#DIV/0!"),
+        (["1"] * 2000 + ["about 2"], "about 2"),
+        (["$1,200.50", "$3"], "$1,200.50"),
+        (["12,5 €", "3 €"], "12,5 €"),
+        (["2026-01-01", "2026-01-02", "soon\n); --"], r"soon\x0a); --"),
+        (["1", "NA", "-"], "NA"),
+        (["ann", "bob", "7"], None),
+        (["1", "NA"], None),
+    ],
+)
+def test_init_says_why_a_column_of_figures_is_text(pawl, values, obstacle):
+    pawl.write("t.csv", "id,amount\n" + "".join(f'1,"{value}"\n' for value in values))
+    sql = pawl.command("init", "t.csv").stdout
+    notes = [line.partition("because of ")[2] for line in sql.splitlines() if "because" in line]
+    assert notes == ([f'"{obstacle}"'] if obstacle else [])
+    pawl.pipeline(sql)
+    pawl.check()
+
+
+def test_a_hint_says_where_its_option_goes(pawl):
+    pawl.write("t.csv", "day\n01/02/2026\n")
+    sql = pawl.command("init", "t.csv").stdout
+    pawl.pipeline(sql)
+    assert "WITH list, add date_order = 'dmy'" in pawl.run_once(expect=1).stderr
+    pawl.pipeline(sql.replace("WITH (", "WITH (date_order = 'dmy', "))
+    pawl.run_once()
+    assert pawl.query("TABLE t_summary") == [("2026-02-01", "1")]
 
 
 def test_init_says_when_there_is_nothing_to_read(pawl):

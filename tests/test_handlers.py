@@ -309,7 +309,7 @@ def test_a_change_to_a_big_map_or_list_writes_little(pawl):
         (("key = 'k'", "key = 'k, nothing'"), '"nothing" cannot be part'),
         (("input = 't'", "input = 'said'"), "cannot be a handler's input"),
         (("key = 'k',", ""), "has no key"),
-        (("key = 'k'", "key = 'k', state_tl = '1h'"), "did you mean state_ttl?"),
+        (("key = 'k'", "key = 'k', state_tl = '1h'"), 'did you mean "state_ttl"?'),
         (("'t.csv'", "'t.csv', event_time = 'k'"), "timestamp or date"),
         (("'t.csv'", "'t.csv', max_delay = '1s'"), "needs event_time"),
     ],

@@ -15,13 +15,16 @@ def defined_symbols(*arguments):
     return {fields[2] for line in listing.splitlines() if len(fields := line.split()) == 3}
 
 
-def test_exactly_the_header_is_exported_and_versioned():
+def test_exactly_the_header_is_exported_as_listed():
     declared = set(
         re.findall(r"^PAWL_\w+ [^(]*\b(pawl_\w+)\(", (ROOT / "include/pawl.h").read_text(), re.M)
     )
     assert defined_symbols(BUILD / "libpawl.a") == declared
-    versioned = {f"{name}@@PAWL_0.1" for name in declared}
-    assert defined_symbols("-D", BUILD / "libpawl.so") == {"PAWL_0.1", *versioned}
+    nodes = re.findall(r"^(PAWL_\S+) {(.*?)}", (ROOT / "src/api/pawl.map").read_text(), re.M | re.S)
+    listed = {name: node for node, names in nodes for name in re.findall(r"(pawl_\w+);", names)}
+    assert listed.keys() == declared
+    versioned = {f"{name}@@{node}" for name, node in listed.items()}
+    assert defined_symbols("-D", BUILD / "libpawl.so") == {*listed.values(), *versioned}
 
 
 @pytest.mark.parametrize("is_static", [False, True])

@@ -13,6 +13,7 @@ import pytest
 
 from support.failpoints import Failpoints
 from support.faults import FOREVER, Faults
+from support.harms import record_starts
 from support.pawl import BINARY, Pawl, wait_for
 
 PIPELINE = """
@@ -258,14 +259,18 @@ def test_a_disk_that_is_full_at_the_first_start(case):
     case.assert_next_run_is_exact()
 
 
-@pytest.mark.parametrize("only", ["*", "* *.log*"], ids=["creating", "undoing"])
-def test_a_start_waits_for_a_full_disk(case, only):
+@pytest.mark.parametrize(
+    ("code", "only"),
+    [(ENOSPC, "*"), (ENOSPC, "* *.log*"), (EIO, "remove control")],
+    ids=["creating", "undoing", "listening"],
+)
+def test_a_start_waits_for_a_failing_disk(case, code, only):
     case.add()
     if only != "*":
         case.pawl.start("--set=checkpoint_interval=1h")
         case.pawl.wait_for_records(case.rows)
         case.pawl.kill()
-    case.faults.arm(ENOSPC, only=only)
+    case.faults.arm(code, only=only)
     process = case.pawl.start(wait=False, env=case.faults.env)
     wait_for(lambda: "cannot start yet" in process.stderr, lambda: process.stderr)
     case.faults.clear()
@@ -298,6 +303,26 @@ def test_a_failure_in_a_background_compaction(case, code):
     assert (case.pawl.state / "store/LOG").stat().st_size == 0
 
 
+def test_a_compaction_that_met_a_full_disk_at_its_end(case):
+    """RocksDB gets over that by itself, with a new manifest, and yet cannot ingest any more."""
+    case.start_with_a_checkpoint()
+    while len(list(case.pawl.state.glob("store/*.sst"))) < 5:
+        case.add()
+        case.settle()
+    current = case.pawl.state / "store/CURRENT"
+    before = current.read_text()
+    # The sixth file's ingestion syncs twice, and starts the compaction.
+    case.faults.arm(ENOSPC, after=2, times=1, only="sync store/MANIFEST-*")
+    case.add()
+    wait_for(lambda: current.read_text() != before)
+    assert case.faults.count == 1
+    for _ in range(2):
+        case.add()
+        case.settle()
+    case.pawl.stop()
+    case.assert_exact()
+
+
 @pytest.mark.parametrize("code", [ENOSPC, EIO], ids=["full", "broken"])
 def test_a_manifest_that_cannot_be_synced(case, code):
     """The second sync is the ingestion's own. Then each try to open RocksDB again fails too."""
@@ -314,6 +339,25 @@ def test_a_manifest_that_cannot_be_synced(case, code):
     case.settle()
     case.pawl.stop()
     case.assert_exact()
+
+
+def test_a_manifest_that_was_left_half_written_beside_that(case):
+    """A RocksDB that gives up on one manifest and tries the next goes on with freed memory."""
+    case.start_with_a_checkpoint("--set=on_persist_error=stop")
+    case.faults.arm(EIO, after=1, only="sync store/MANIFEST-*")
+    case.add()
+    case.pawl.running.wait(expect=1)
+    case.faults.clear()
+    [manifest] = case.pawl.state.glob("store/MANIFEST-*")
+    shutil.copytree(case.pawl.state, case.pawl.folder / "left")
+    contents = manifest.read_bytes()
+    for size in record_starts(manifest):
+        shutil.rmtree(case.pawl.state)
+        shutil.copytree(case.pawl.folder / "left", case.pawl.state)
+        manifest.with_name("MANIFEST-000999").write_bytes(contents[: size + 9])
+        case.pawl.env["MALLOC_PERTURB_"] = "165"
+        case.pawl.verify()
+        case.assert_next_run_is_exact()
 
 
 # Stopping

@@ -23,6 +23,7 @@ ROWS = 1500
 @pytest.mark.parametrize(
     ("stage", "passes"),
     [
+        ("checkpoint_written", 0),
         ("publication_created", 0),
         ("slot_created", 0),
         ("stream_started", 0),
@@ -83,9 +84,9 @@ def test_a_hundred_kills(pawl, failpoints, postgres, target, seed, rounds):
         "delivery_committed": 3,
         "reconciler_pass": 40,
     }
+    status = None
     with Churn(postgres, seed, ROWS):
-        for kill in range(100 * rounds):
-            status = pawl.status() if kill else None
+        for _ in range(100 * rounds):
             is_copying = status is None or 0 < load_of(status)["rows"] < ROWS / 2
             place = draw.choice(list(places)[0 if is_copying else 1 :])
             passes = draw.randrange(places[place])
@@ -96,6 +97,9 @@ def test_a_hundred_kills(pawl, failpoints, postgres, target, seed, rounds):
             pawl.start(wait=False).wait(expect=-9)
             failpoints.disarm(place)
             failpoints.disarm("load_ended")
+            # There is no status until the very first checkpoint is committed.
+            if status or (place, passes) != ("checkpoint_written", 0):
+                status = pawl.status()
     pawl.run_once()
     assert_exact(pawl, postgres, target)
     pawl.verify()

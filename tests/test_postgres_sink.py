@@ -294,7 +294,7 @@ def test_a_ledger_of_another_format_is_left_alone(sales: Sales) -> None:
     sales.deliver("1,a,a,1")
     sales.postgres.execute("UPDATE pawl.ledger SET format = 2")
     sales.add("2,a,a,1")
-    assert "pawl.ledger has format 2" in sales.pawl.run_once(expect=1).stderr
+    assert "pawl.ledger has format version 2" in sales.pawl.run_once(expect=1).stderr
     assert sales.postgres.value("SELECT count(*) FROM report") == 1
 
 

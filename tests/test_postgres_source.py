@@ -441,6 +441,26 @@ def test_generated_columns_do_not_break_updates_on_the_newest_server(pawl):
         assert mirrored(pawl) == ["2"]
 
 
+def test_a_load_outlasts_the_servers_transaction_timeout(pawl, failpoints):
+    """The row fills a parcel, so the loader stops while its one transaction is open."""
+    with Server(newest=True) as server, server.database() as source:
+        name = source.value("SELECT current_database()")
+        source.execute(f"""
+            CREATE TABLE t (v text); ALTER TABLE t REPLICA IDENTITY FULL;
+            INSERT INTO t VALUES (repeat('x', 600000));
+            ALTER DATABASE {name} SET transaction_timeout = '1s'""")
+        pawl.pipeline(FAST + source_sql(source))
+        failpoints.arm("batch_read", "stop")
+        pawl.start()
+        failpoints.wait("batch_read")
+        overdue = """FROM pg_stat_activity
+            WHERE query LIKE 'COPY %' AND xact_start < now() - interval '2s'"""
+        wait_for(lambda: source.value(f"SELECT count(*) {overdue}"))
+        failpoints.disarm("batch_read")
+        pawl.wait_until(is_loaded)
+        assert pawl.query_csv("SELECT length(v) FROM t").splitlines()[1:] == ["600000"]
+
+
 def test_a_load_waits_for_a_commit_that_has_not_taken_effect(pawl):
     """A commit that waits for a standby is in the WAL, and no snapshot sees it."""
     with Server() as server, server.database() as source:
@@ -528,17 +548,35 @@ def test_an_edit_does_not_resend_rows_unasked(pawl, postgres, target):
     pipeline = copy_sql(postgres, target) + view.format("first", "t")
     pawl.pipeline(pipeline)
     pawl.run_once()
+    target.execute("UPDATE t SET id = 0")  # a load would put that right
     pawl.pipeline(pipeline + view.format("second", "t"))
-    assert "--rebuild t_copy" in pawl.run_once(expect=2).stderr
+    pawl.run_once()
+    assert mirrored(pawl, "second") == ["1"]
+    pipeline = copy_sql(postgres, target)
+    pawl.pipeline(pipeline)
+    pawl.run_once("--remove", "first", "--remove", "second")
 
-    delivered = target.value("SELECT xmin FROM t")
-    again = source_sql(postgres, "again", options=", table = 't'")
-    pawl.pipeline(pipeline + again + view.format("second", "again"))
-    pawl.run_once()
     postgres.execute("INSERT INTO t VALUES (2)")
+    pipeline += view.format("third", "t")
+    pawl.pipeline(pipeline)
     pawl.run_once()
-    assert mirrored(pawl, "first") == mirrored(pawl, "second") == ["2"]
-    assert target.value("SELECT xmin FROM t WHERE id = 1") == delivered
+    assert mirrored(pawl, "third") == ["2"]
+
+    postgres.execute("INSERT INTO t VALUES (3)")
+    pawl.pipeline(f"""{pipeline}
+        CREATE TABLE more () WITH (connector = 'postgres', url = '{target.url}');
+        INSERT INTO more SELECT * FROM t;""")
+    pawl.run_once()
+    postgres.execute("DELETE FROM t WHERE id = 2")
+    pawl.run_once()
+    assert mirrored(pawl, "third") == ["2"]
+    ids = "SELECT array_agg(id ORDER BY id) FROM {}"
+    assert (target.value(ids.format("t")), target.value(ids.format("more"))) == ([0, 3], [1, 3])
+
+    pawl.command("reload", "t", "--force")
+    pawl.run_once()
+    assert target.value(ids.format("t")) == [1, 3]
+    pawl.verify()
 
 
 def test_a_handler_starts_from_the_loaded_rows(pawl, failpoints, postgres):

@@ -1,5 +1,6 @@
 """A load never looks healthy while it is stuck, and never guesses what a target holds."""
 
+import errno
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from support.churn import (
     wait_for_delivery,
     write_pipeline,
 )
+from support.faults import Faults
 from support.pawl import wait_for
 from support.postgres import Server, connect
 
@@ -158,6 +160,24 @@ def test_a_reload_starts_its_counters_at_zero_while_other_tables_stay_live(
     assert target.value("SELECT count(*) FROM items") == ROWS
     failpoints.disarm("batch_read")
     wait_for_delivery(pawl, source)
+    assert_exact(pawl, source, target)
+
+
+@pytest.mark.parametrize("operation", ["remove reloads/*", "sync reloads"])
+def test_a_reload_that_cannot_be_struck_off_stalls_and_is_done_once(
+    pawl, source, target, operation
+):
+    faults = Faults(pawl)
+    pawl.start(env=faults.env)
+    pawl.wait_until(is_loaded)
+    faults.arm(errno.EIO, only=operation)
+    pawl.command("reload", "items", "--force")
+    assert pawl.wait_until(lambda now: has_problem(now, "/reloads"))["state"] == "stalled"
+    faults.clear()
+    pawl.wait_until(lambda now: not now["problems"])
+    wait_for_delivery(pawl, source)
+    assert pawl.stop().stderr.count('loading "items" again') == 1
+    assert not list((pawl.state / "reloads").iterdir())
     assert_exact(pawl, source, target)
 
 

@@ -1,6 +1,7 @@
 """Files are known by their content: rotation, moves, copies and edits."""
 
 import gzip
+import itertools
 import random
 import re
 import shutil
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.failpoints import Failpoints
 from support.files import (
     TOTALS,
     csv_lines,
@@ -20,7 +22,7 @@ from support.files import (
     totals_of,
     wait_for_ids,
 )
-from support.pawl import Pawl
+from support.pawl import Pawl, wait_for
 
 LOG = "logs/app.log"
 SCHEMES = [
@@ -89,6 +91,35 @@ def test_logrotate_while_running_and_being_killed(pawl, seed, rounds, scheme):
     wait_for_ids(pawl, range(log.count))
     pawl.kill()
     run_and_expect(pawl, range(log.count))
+
+
+def copytruncate_before_a_read(pawl, passes, known, later):
+    """Returns false if the run ended without that many reads."""
+    failpoints = Failpoints(pawl)
+    log = Log(pawl, "copytruncate")
+    if known:
+        log.write(known)
+        pawl.run_once()
+    log.write(5000)
+    failpoints.arm("file_source_read", "stop", passes)
+    run = pawl.start("--once", "--set=workers=2", wait=False)
+    wait_for(lambda: failpoints.count("file_source_read") > passes or not run.running)
+    was_held = run.running
+    log.rotate()
+    log.write(later)
+    failpoints.disarm("file_source_read")
+    run.wait()
+    run_and_expect(pawl, range(log.count))
+    return was_held
+
+
+@pytest.mark.parametrize("later", [0, 3, 9000])
+@pytest.mark.parametrize("known", [0, 300])
+def test_copytruncate_before_each_read(pawl, known, later):
+    for passes in itertools.count():
+        if not copytruncate_before_a_read(pawl.another(str(passes)), passes, known, later):
+            break
+    assert passes > 5
 
 
 def test_copytruncate_under_a_writer_that_never_pauses(pawl):

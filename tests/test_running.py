@@ -214,7 +214,7 @@ def test_the_changelog_keeps_to_its_retention(pawl):
         ("memory = '127MB'", "at least '128MB'"),
         ("checkpoint_interval = '5'", "with its unit"),
         ("on_bad_record = 'ignore'", "'stop' or 'skip'"),
-        ("worker = 2", "did you mean workers?"),
+        ("worker = 2", 'did you mean "workers"?'),
     ],
 )
 def test_a_bad_setting_is_refused(pawl, setting, expected):

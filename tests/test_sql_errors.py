@@ -13,18 +13,12 @@ VIEWS = [
     ("SELECT id FROM t WHERE §random() < 0.5", "random() cannot be used in a view"),
     ("SELECT §current_date FROM t", "not deterministic"),
     ("SELECT §age(ts) FROM t", "not deterministic"),
-    ("SELECT t.id FROM t JOIN §t u ON true", "JOIN between tables is not supported"),
-    ("SELECT t.id FROM t LEFT JOIN §jsonb_array_elements(doc) e ON true", "LEFT JOIN"),
-    ("SELECT t.id FROM t, §t u", "join is not supported"),
-    ("SELECT id FROM t WHERE id §IN (SELECT 1)", "subquery"),
-    ("SELECT §rank() OVER (ORDER BY id) FROM t", "rank as a window function"),
+    ("SELECT t.id FROM t LEFT JOIN §jsonb_array_elements(doc) e ON true", "outer join"),
+    ("SELECT §rank() OVER (ORDER BY id) FROM t", "rank without a bound"),
     ("SELECT §sum(id ORDER BY id) FROM t", "sum with ORDER BY"),
-    ("SELECT DISTINCT ON (§id) id FROM t", "DISTINCT ON"),
-    ("§WITH u AS (SELECT 1) SELECT * FROM u", "WITH is not supported"),
-    ("SELECT id FROM t EXCEPT SELECT §1", "EXCEPT"),
+    ("§WITH RECURSIVE u AS (SELECT 1) SELECT * FROM u", "WITH RECURSIVE is not supported"),
     ("SELECT id FROM t GROUP BY §ROLLUP (id)", "ROLLUP"),
-    ("SELECT id FROM t ORDER BY §id", "ORDER BY in a view"),
-    ("SELECT id FROM t LIMIT §3", "LIMIT in a view"),
+    ("SELECT id FROM t OFFSET §3", "OFFSET without LIMIT"),
     ("SELECT §id FROM t FOR UPDATE", "FOR UPDATE"),
     ("SELECT id FROM t TABLESAMPLE §system (1)", "TABLESAMPLE"),
     ("SELECT §ARRAY[id] FROM t", "ARRAY"),
@@ -84,6 +78,12 @@ def test_refusal(pawl: Pawl, marked: str, message: str) -> None:
     stderr = pawl.check(expect=2).stderr
     assert f"pipeline.sql:2:{marked.index('§') + 1}: " in stderr
     assert message in stderr
+
+
+@pytest.mark.parametrize("name", ["connector", "handler"])
+def test_a_prefixed_option_does_not_decide_the_kind_of_table(pawl: Pawl, name: str) -> None:
+    pawl.pipeline(f"{TABLE}CREATE TABLE u (a int) WITH (x.{name} = 'a', input = 't', key = 'id')")
+    assert f'the option "x.{name}" is not supported' in pawl.check(expect=2).stderr
 
 
 def test_refusals_in_queries(pawl: Pawl) -> None:

@@ -8,10 +8,13 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
+from errno import ENOSPC
 from typing import Any
 
 import pytest
 
+from support.disk import Disk
+from support.faults import KILL
 from support.pawl import Pawl, wait_for
 from support.postgres import Database
 
@@ -42,6 +45,19 @@ def add_moves(pawl: Pawl, moves: Iterable[tuple[int | None, int]]) -> None:
 
 
 # The results of queries
+
+
+@pytest.mark.parametrize("names", [["db", "db-wal"], ["db-journal", "db-shm"]], ids="+".join)
+def test_a_file_that_a_full_disk_refuses_is_tried_again(pawl, names):
+    """The first run creates the database, and the second opens it."""
+    disk = Disk(pawl, "out.db*")
+    write_pipeline(pawl)
+    for total, name in enumerate(names, 1):
+        add_moves(pawl, [(7, 1)])
+        disk.arm(ENOSPC, times=1, only=f"create out.{name}")
+        pawl.run_once()
+        assert disk.count == 1
+        assert rows_of(pawl) == {(7, total): 1}
 
 
 def test_values_keep_their_types_and_digits(pawl):
@@ -198,7 +214,8 @@ def test_a_database_that_is_deleted_or_replaced_under_a_run_is_noticed(pawl, is_
     backup = shutil.copy(database, pawl.folder / "backup.db")
     add_moves(pawl, [(2, 2)])
     pawl.start(OFTEN)
-    pawl.wait_until(lambda now: now["sinks"][0]["delivered_batches"] > 1)
+    wait_for(lambda: (2, 2) in rows_of(pawl))
+    pawl.wait_until(lambda now: not now["sinks"][0]["staged_batches"])
     if is_replaced:
         backup.rename(database)
     else:
@@ -427,3 +444,23 @@ def test_columns_that_differ_only_in_case_are_refused(pawl, postgres):
     pawl.command("reload", "t", "--force")
     replicate(pawl, postgres)
     assert_same(pawl, postgres, "t")
+
+
+def test_a_commit_that_a_kill_left_unsynced_is_synced_before_it_counts(pawl):
+    write_pipeline(pawl, "SELECT k, n FROM moves")
+    add_moves(pawl, [(1, 1)])
+    pawl.run_once()
+    disk = Disk(pawl, "state", "out.db*")
+    add_moves(pawl, [(2, 2)])
+    # The first sync is of the log's header.
+    disk.arm(KILL, after=1, times=1, only="sync out.db-wal")
+    pawl.run_once(expect=-9)
+    pawl.start(OFTEN)
+    pawl.wait_until(
+        lambda now: not now["sinks"][0]["staged_batches"] and not now["checkpoint"]["pending"]
+    )
+    pawl.kill()
+    moment = disk.history().at(disk.now)
+    disk.restore(moment.without(moment.unsynced))
+    pawl.run_once()
+    assert rows_of(pawl) == Counter([(1, 1), (2, 2)])

@@ -264,7 +264,7 @@ AGGREGATION = "WITH (merge_engine = 'aggregation')"
         ("CREATE VIEW v AS SELECT 1; INSERT INTO v SELECT 1", "no stored table"),
         (f"CREATE TABLE u {PLAIN} WITH (merge_engine = 'last')", "last_row first_row"),
         (f"CREATE TABLE u {PLAIN} WITH (merge_engine = 'versioned')", "version_column"),
-        (f"CREATE TABLE u {PLAIN} WITH (bucket = 2)", "did you mean buckets?"),
+        (f"CREATE TABLE u {PLAIN} WITH (bucket = 2)", 'did you mean "buckets"?'),
         (f"CREATE TABLE u {PLAIN} WITH (buckets = 0)", "from 1 to 4096"),
         (f"CREATE TABLE u {PLAIN} WITH (changelog_retention = '500M')", "a time or a size"),
         (f"CREATE TABLE u {PLAIN} WITH (partition_retention = '1d')", "a date or a timestamp"),

@@ -111,3 +111,17 @@ def test_it_ends_when_its_reader_has_left(ran):
     tail = ran.spawn("tail", "v", stdout=writing)
     os.close(writing)
     assert tail.wait().stderr == ""
+
+
+def test_a_cursor_outlasts_the_notice_that_a_power_cut_loses(ran):
+    ran.start("--set=checkpoint_interval=1h")
+    records = ran.status()["sources"][0]["records"]
+    ran.append("t.csv", "x,1\ny,2\n")
+    ran.wait_for_records(records + 2)
+    *_, before, last = ran.tail("v")
+    ran.kill()
+    for notice in ran.state.glob("tables/*/synced"):
+        notice.unlink()
+    assert last not in ran.tail("v")
+    assert ran.tail("v", "--after", last["cursor"]) == []
+    assert ran.tail("v", "--after", before["cursor"]) in ([], [last])

@@ -185,6 +185,21 @@ def test_zones(compare: Comparison) -> None:
     compare.check()
 
 
+def test_an_abbreviation_in_the_hours_around_a_change_of_its_zone(compare: Comparison) -> None:
+    days = {"EAST": ["2026-04-05", "2026-09-06"], "CLT": ["2426-04-05"], "MSK": ["2010-10-30"]}
+    days |= {"LHDT": ["2026-04-04", "2026-10-03"]}
+    rows = [
+        (name, f"{day} {hour}:{minute}")
+        for name in days
+        for day in days[name]
+        for hour in range(24)
+        for minute in (0, 45)
+    ]
+    for type_ in ("timestamp", "timestamptz"):
+        compare.table(f"b::{type_} AT TIME ZONE a", rows)
+    compare.check()
+
+
 def test_making_from_numbers(compare: Comparison) -> None:
     year = mix(between(1, 3000), between(5874890, 5874900), one_of(0, 2024))
     make_date = "make_date(a::int, b::int, c::int)"

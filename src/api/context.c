@@ -1,7 +1,7 @@
 #include "api/context.h"
 
 #include "api/row.h"
-#include "operator/collections.h"
+#include "operator/handler/collections.h"
 
 #include <stdlib.h>
 
@@ -10,7 +10,8 @@ struct pawl_context {
     struct invocation *invocation;
     pawl_row *input, *key, *output;
     struct value **key_columns;
-    /* After the first failure every call does nothing, and the input is taken back. */
+    /* After the first failure, or the replay's verdict, every function does nothing, and the input
+     * is taken back. */
     bool has_failed;
     struct error failure;
 };
@@ -19,6 +20,7 @@ struct binding {
     struct registration registration;
     const struct relation *table;
     size_t lane_count;
+    bool is_entered; /* a wrapped handler is, from the first call of a batch to its end */
     pawl_context contexts[];
 };
 
@@ -83,10 +85,23 @@ static void take_misuse(pawl_context *context, pawl_row *row)
     row->failure.kind = ERROR_NONE;
 }
 
-bool binding_call(void *binding, size_t lane, struct invocation *invocation, struct error *error)
+static void take_misuses(pawl_context *context)
 {
-    pawl_context *context = &((struct binding *)binding)->contexts[lane];
-    const struct registration *handler = &context->binding->registration;
+    take_misuse(context, context->input);
+    take_misuse(context, context->key);
+    take_misuse(context, context->output);
+}
+
+static bool call_handler(void *code, size_t lane, struct invocation *invocation,
+                         struct error *error)
+{
+    struct binding *binding = code;
+    pawl_context *context = &binding->contexts[lane];
+    const struct registration *handler = &binding->registration;
+    if (handler->enter && !binding->is_entered) {
+        binding->is_entered = true;
+        handler->enter(handler->data);
+    }
     context->invocation = invocation;
     context->has_failed = false;
     context->input->columns = invocation->input;
@@ -97,15 +112,29 @@ bool binding_call(void *binding, size_t lane, struct invocation *invocation, str
     else
         handler->on_row(context, context->input);
 
-    take_misuse(context, context->input);
-    take_misuse(context, context->key);
-    take_misuse(context, context->output);
+    take_misuses(context);
     pawl_row_clear(context->output);
     if (LIKELY(!context->has_failed))
         return true;
+    if (pawl_is_waiting(context))
+        return false;
     *error = context->failure;
     error->kind = error->kind == ERROR_INVALID ? ERROR_DATA : error->kind;
     return false;
+}
+
+static void end_batch(void *code)
+{
+    struct binding *binding = code;
+    if (binding->is_entered)
+        binding->registration.leave(binding->registration.data);
+    binding->is_entered = false;
+}
+
+struct handler_code binding_code(struct binding *binding)
+{
+    return (struct handler_code){call_handler, binding,
+                                 binding->registration.enter ? end_batch : NULL};
 }
 
 void pawl_fail(pawl_context *context, const char *message)
@@ -180,6 +209,14 @@ static const void *hand_out(const pawl_context *context, struct slice bytes, siz
     return bytes.data;
 }
 
+/* A copy is aligned, and ends in a zero byte. */
+static const void *hand_out_copy(pawl_context *context, struct slice bytes, size_t *size)
+{
+    ATTEMPT(context, !bytes.data || (bytes.data = arena_copy(&state_of(context)->arena, bytes)) ||
+                         FAIL_MEMORY(&context->failure));
+    return hand_out(context, bytes, size);
+}
+
 static void set_field(pawl_context *context, enum field_kind kind, const char *name,
                       struct slice payload)
 {
@@ -189,11 +226,8 @@ static void set_field(pawl_context *context, enum field_kind kind, const char *n
 
 const void *pawl_value_get(pawl_context *context, const char *name, size_t *size)
 {
-    /* A copy is aligned, and ends in a zero byte. */
-    struct slice value = key_state_get(state_of(context), FIELD_VALUE, slice_of(name));
-    ATTEMPT(context, !value.data || (value.data = arena_copy(&state_of(context)->arena, value)) ||
-                         FAIL_MEMORY(&context->failure));
-    return hand_out(context, value, size);
+    return hand_out_copy(context, key_state_get(state_of(context), FIELD_VALUE, slice_of(name)),
+                         size);
 }
 
 void pawl_value_set(pawl_context *context, const char *name, const void *value, size_t size)
@@ -320,4 +354,68 @@ void pawl_timer_set(pawl_context *context, const char *name, pawl_time_kind kind
 void pawl_timer_cancel(pawl_context *context, const char *name)
 {
     set_field(context, FIELD_TIMER, name, NO_VALUE);
+}
+
+/* Calls */
+
+pawl_call_number pawl_call_start(pawl_context *context, const char *function, const void *request,
+                                 size_t size)
+{
+    size_t number = SIZE_MAX;
+    /* A request that was made from a misread column must not go out. */
+    take_misuses(context);
+    ATTEMPT(context,
+            replay_start(context->invocation->replay, slice_of(function), bytes_of(request, size),
+                         &state_of(context)->arena, &number, &context->failure));
+    return number;
+}
+
+/* NULL unless it has ended. */
+static const struct call_record *await_call(pawl_context *context, pawl_call_number number,
+                                            bool catches_failure)
+{
+    const struct call_record *call = NULL;
+    ATTEMPT(context, replay_await(context->invocation->replay, number, catches_failure, &call,
+                                  &context->failure));
+    return context->has_failed ? NULL : call;
+}
+
+const void *pawl_call_reply(pawl_context *context, pawl_call_number call, size_t *size)
+{
+    const struct call_record *ended = await_call(context, call, false);
+    return hand_out_copy(context, ended && ended->state == CALL_DONE ? ended->reply : NO_VALUE,
+                         size);
+}
+
+const char *pawl_call_failure(pawl_context *context, pawl_call_number call, int *status)
+{
+    const struct call_record *ended = await_call(context, call, true);
+    if (status)
+        *status = ended ? (int)ended->status : 0;
+    return hand_out_copy(context, ended && ended->state != CALL_DONE ? ended->reply : NO_VALUE,
+                         NULL);
+}
+
+void pawl_call_rethrow(pawl_context *context, pawl_call_number call)
+{
+    ATTEMPT(context, replay_rethrow(context->invocation->replay, call, &context->failure));
+}
+
+const void *pawl_call(pawl_context *context, const char *function, const void *request, size_t size,
+                      size_t *reply_size)
+{
+    return pawl_call_reply(context, pawl_call_start(context, function, request, size), reply_size);
+}
+
+bool pawl_is_waiting(pawl_context *context)
+{
+    return context->invocation->replay->verdict != REPLAY_GOES_ON;
+}
+
+const char *pawl_uuid(pawl_context *context)
+{
+    struct uuid_text uuid = replay_uuid(context->invocation->replay);
+    const char *copy = arena_copy(&state_of(context)->arena, slice_of(uuid.text));
+    ATTEMPT(context, copy || FAIL_MEMORY(&context->failure));
+    return copy ? copy : "";
 }

@@ -10,6 +10,4 @@ MUST_CHECK struct binding *binding_create(const struct registration *registratio
                                           struct error *error);
 void binding_destroy(struct binding *binding);
 
-/* The `call` of a handler_code whose context is a binding. */
-MUST_CHECK bool binding_call(void *binding, size_t lane, struct invocation *invocation,
-                             struct error *error);
+struct handler_code binding_code(struct binding *binding);

@@ -3,6 +3,7 @@
 #include "api/row.h"
 #include "base/clock.h"
 #include "connector/app/app_source.h"
+#include "sql/suggest.h"
 
 #include <stdlib.h>
 
@@ -22,7 +23,8 @@ static bool attach(pawl_feed *feed, const char *name, struct error *error)
     feed->relation = relation_named(definition->plan, name);
     if (!feed->relation || definition->source_types[feed->relation->index] != &APP_SOURCE_TYPE) {
         error_set(error, ERROR_INVALID, "\"%s\" is no app source", excerpt_of(slice_of(name)).text);
-        return FAIL_HINT(error, "create it WITH (connector = 'app')");
+        error_set_hint(error, "create it WITH (connector = 'app')");
+        return suggest_relation(definition->plan, name, error);
     }
     struct engine *engine = pipeline_enter(feed->pipeline, &feed->run, error);
     TRY(engine);
@@ -57,13 +59,13 @@ pawl_error *pawl_feed_new_row(pawl_feed *feed, pawl_row **row)
 }
 
 /* Leaves between tries, so that a run that is ending need not wait for this. */
-static bool try_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row, bool *is_full,
-                     struct error *error)
+static bool try_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row, int64_t deadline_ms,
+                     bool *is_full, struct error *error)
 {
     struct engine *engine = pipeline_enter(feed->pipeline, &feed->run, error);
     TRY(engine);
     bool is_stepped = feed->pipeline->is_stepped;
-    int64_t deadline_ms = *is_full ? clock_steady_ms() + PUSH_PATIENCE_MS : 0;
+    deadline_ms = *is_full ? MIN(deadline_ms, clock_steady_ms() + PUSH_PATIENCE_MS) : 0;
     bool ok = app_source_push(feed->source, sequence, row->columns, deadline_ms, is_full, error);
     pipeline_leave(feed->pipeline, engine);
     if (ok && *is_full && is_stepped) {
@@ -73,14 +75,31 @@ static bool try_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row, bo
     return ok;
 }
 
+static bool push(pawl_feed *feed, uint64_t sequence, const pawl_row *row, int64_t deadline_ms,
+                 bool *is_full, struct error *error)
+{
+    TRY(row_check(row, feed->relation->schema, error) &&
+        (sequence || FAIL(error, ERROR_INVALID, "sequence numbers start at 1")));
+    do
+        TRY(try_push(feed, sequence, row, deadline_ms, is_full, error));
+    while (*is_full && clock_steady_ms() < deadline_ms);
+    return true;
+}
+
 pawl_error *pawl_feed_push(pawl_feed *feed, uint64_t sequence, const pawl_row *row)
 {
     struct error error;
     bool is_full = false;
-    bool ok = row_check(row, feed->relation->schema, &error) &&
-              (sequence || FAIL(&error, ERROR_INVALID, "sequence numbers start at 1"));
-    while (ok && (ok = try_push(feed, sequence, row, &is_full, &error)) && is_full) {
-    }
+    return api_outcome(push(feed, sequence, row, INT64_MAX, &is_full, &error), &error);
+}
+
+pawl_error *pawl_feed_offer(pawl_feed *feed, uint64_t sequence, const pawl_row *row,
+                            unsigned wait_ms, bool *is_taken)
+{
+    struct error error;
+    bool is_full = false;
+    bool ok = push(feed, sequence, row, clock_steady_ms() + wait_ms, &is_full, &error);
+    *is_taken = ok && !is_full;
     return api_outcome(ok, &error);
 }
 

@@ -27,11 +27,11 @@ void handlers_free(struct handlers *handlers)
 }
 
 /* A NULL name matches any. */
-static const struct registration *find(const struct handlers *handlers, const char *name,
-                                       const char *library)
+static struct registration *find(const struct handlers *handlers, const char *name,
+                                 const char *library)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&handlers->registrations, struct registration); i++) {
-        const struct registration *found =
+        struct registration *found =
             &BUFFER_ITEMS(&handlers->registrations, struct registration)[i];
         if ((!name || strcmp(found->name, name) == 0) &&
             strcmp(found->library ? found->library : "", library ? library : "") == 0)
@@ -57,9 +57,31 @@ pawl_error *pawl_pipeline_add_handler(pawl_pipeline *pipeline, const char *name,
                                       void *data)
 {
     struct error error;
-    struct registration registration = {name, pipeline->handlers.loading, on_row, on_timer, data};
+    struct registration registration = {
+        name, pipeline->handlers.loading, on_row, on_timer, data, NULL, NULL};
     return api_outcome(pipeline_require_idle(pipeline, &error) &&
                            add(&pipeline->handlers, registration, &error),
+                       &error);
+}
+
+static bool wrap(struct handlers *handlers, const char *name, pawl_batch_function *enter,
+                 pawl_batch_function *leave, struct error *error)
+{
+    struct registration *found = find(handlers, name, handlers->loading);
+    if (!found || !enter || !leave)
+        return FAIL(error, ERROR_INVALID, "the handler \"%s\" %s", excerpt_of(slice_of(name)).text,
+                    found ? "needs both `enter` and `leave`" : "has not been added");
+    found->enter = enter;
+    found->leave = leave;
+    return true;
+}
+
+pawl_error *pawl_pipeline_wrap_handler(pawl_pipeline *pipeline, const char *name,
+                                       pawl_batch_function *enter, pawl_batch_function *leave)
+{
+    struct error error;
+    return api_outcome(pipeline_require_idle(pipeline, &error) &&
+                           wrap(&pipeline->handlers, name, enter, leave, &error),
                        &error);
 }
 
@@ -75,11 +97,15 @@ static bool load(pawl_pipeline *pipeline, const char *path, struct error *error)
                          "build it with cc -shared -fPIC, and define pawl_register_handlers");
     buffer_put_pointer(&handlers->libraries, library);
 
+    size_t registered = handlers->registrations.size;
     handlers->loading = path;
     pawl_error *refusal = ((pawl_error * (*)(pawl_pipeline *)) function)(pipeline);
     handlers->loading = NULL;
     bool ok = !refusal || FAIL(error, ERROR_INVALID, "%s: %s", path, pawl_error_message(refusal));
     pawl_error_free(refusal);
+    /* With a handler left, the library would pass for loaded at the next try. */
+    if (!ok)
+        handlers->registrations.size = registered;
     return ok;
 }
 
@@ -125,7 +151,7 @@ bool handlers_prepare(pawl_pipeline *pipeline, bool for_run, struct error *error
             binding_create(found, plan->relations[i], pipeline->definition.settings.workers, error);
         TRY(binding);
         buffer_put_pointer(&handlers->bindings, binding);
-        handlers->codes[i] = (struct handler_code){binding_call, binding};
+        handlers->codes[i] = binding_code(binding);
     }
     return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/definition.h"
-#include "operator/handler.h"
+#include "operator/handler/handler.h"
 #include "pawl.h"
 
 struct registration {
@@ -11,6 +11,7 @@ struct registration {
     pawl_row_function *on_row;
     pawl_timer_function *on_timer;
     void *data;
+    pawl_batch_function *enter, *leave; /* both or neither */
 };
 
 /* A zeroed one is empty. */

@@ -1,6 +1,7 @@
 /* A pipeline handle, and how the handles that depend on it reach its engine. */
 #pragma once
 
+#include "api/functions.h"
 #include "api/handlers.h"
 #include "base/thread.h"
 #include "engine/engine.h"
@@ -14,9 +15,11 @@ struct pawl_pipeline {
     void *log_context;
 
     struct handlers handlers;
+    struct functions functions;
     bool is_test; /* then it has its own clock, and removes its state when it is closed */
     _Atomic int64_t test_clock_us;
 
+    struct web *web; /* NULL unless it listens */
     struct control *control;
     bool is_stepped;
     struct thread thread; /* of a run that was started */
@@ -32,6 +35,9 @@ struct pawl_pipeline {
 /* One without a definition yet. */
 MUST_CHECK pawl_pipeline *pipeline_create(struct error *error);
 MUST_CHECK bool pipeline_require_idle(pawl_pipeline *pipeline, struct error *error);
+
+/* pawl_pipeline_step; with `awaits_calls`, only once every call so far has had its effect. */
+MUST_CHECK pawl_error *pipeline_step(pawl_pipeline *pipeline, bool awaits_calls, bool *has_worked);
 
 /* Gives the engine, which then stays until pipeline_leave. If *run is 0, it is set to the current
  * run's number; otherwise it must still be that. */

@@ -1,6 +1,7 @@
 #include "api/row.h"
 
 #include "api/outcome.h"
+#include "sql/suggest.h"
 #include "value/batch.h"
 #include "value/calendar.h"
 #include "value/datetime.h"
@@ -104,9 +105,11 @@ size_t pawl_row_column(pawl_row *row, const char *name)
         if (strcmp(row->schema.columns[c].name, name) == 0)
             return c;
     }
-    if (row->failure.kind == ERROR_NONE)
+    if (row->failure.kind == ERROR_NONE) {
         error_set(&row->failure, ERROR_INVALID, "the row has no column \"%s\"",
                   excerpt_of(slice_of(name)).text);
+        suggest_column(row->schema, name, &row->failure);
+    }
     return PAWL_NO_COLUMN;
 }
 
@@ -210,12 +213,14 @@ static bool keep(pawl_row *row, size_t column, struct value value, struct error 
 {
     if (!value.is_null && type_has_bytes(row->schema.columns[column].type.id)) {
         struct buffer *text = &row->texts[column];
-        if (value.bytes.data != text->data) {
-            buffer_clear(text);
-            buffer_put_slice(text, value.bytes);
-        }
-        TRY(buffer_check(text, error));
-        value.bytes.data = buffer_slice(text).data;
+        buffer_clear(text);
+        /* The bytes may be a part of the column's last value, and then the buffer does not move. */
+        if (!buffer_reserve(text, value.bytes.size))
+            return FAIL_MEMORY(error);
+        if (value.bytes.size)
+            memmove(text->data, value.bytes.data, value.bytes.size);
+        text->size = value.bytes.size;
+        value.bytes = buffer_slice(text);
     }
     *row->columns[column] = value;
     row->is_set[column] = true;

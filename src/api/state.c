@@ -31,6 +31,14 @@ pawl_error *pawl_verify(const char *state_directory, char **report)
     return api_text_outcome(client_verify(state_directory, &text, &error), &text, report, &error);
 }
 
+pawl_error *pawl_backup(const char *state_directory, const char *target, char **report)
+{
+    struct error error;
+    struct buffer text = {0};
+    return api_text_outcome(client_backup(state_directory, target, &text, &error), &text, report,
+                            &error);
+}
+
 pawl_error *pawl_query(const char *state_directory, const char *sql, pawl_result **result)
 {
     struct error error;

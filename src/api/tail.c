@@ -34,6 +34,12 @@ bool pawl_tail_misses_start(pawl_tail *tail)
     return tail_misses_start(inner(tail));
 }
 
+const char *pawl_tail_column_type(pawl_tail *tail, size_t column)
+{
+    struct schema schema = tail_schema(inner(tail));
+    return column < schema.count ? type_name(schema.columns[column].type.id) : NULL;
+}
+
 pawl_error *pawl_tail_next(pawl_tail *tail, unsigned wait_ms, const char **line)
 {
     struct error error;

@@ -36,7 +36,7 @@ static pawl_error *settle(pawl_pipeline *pipeline)
         return api_outcome(false, &pipeline->outcome);
     pawl_error *outcome = NULL;
     for (bool has_worked = true; !outcome && has_worked;)
-        outcome = pawl_pipeline_step(pipeline, &has_worked);
+        outcome = pipeline_step(pipeline, true, &has_worked);
     return outcome;
 }
 

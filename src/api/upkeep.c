@@ -2,6 +2,7 @@
 #include "api/outcome.h"
 #include "engine/drop.h"
 #include "engine/reload.h"
+#include "engine/unpark.h"
 
 pawl_error *pawl_reload(const char *state_directory, const char *table, bool is_forced,
                         char **report)
@@ -10,6 +11,17 @@ pawl_error *pawl_reload(const char *state_directory, const char *table, bool is_
     struct buffer text = {0};
     return api_text_outcome(reload_request(state_directory, table, is_forced, &text, &error), &text,
                             report, &error);
+}
+
+pawl_error *pawl_unpark(const char *state_directory, const char *table, const char *input,
+                        pawl_unparking how, char **report)
+{
+    struct error error;
+    struct buffer text = {0};
+    bool ok = (how == PAWL_UNPARK_RETRY || how == PAWL_UNPARK_SKIP ||
+               FAIL(&error, ERROR_INVALID, "an input is either retried or skipped")) &&
+              unpark_request(state_directory, table, input, how == PAWL_UNPARK_SKIP, &text, &error);
+    return api_text_outcome(ok, &text, report, &error);
 }
 
 pawl_error *pawl_drop(const char *file, const char *state_directory, bool for_real, char **report)

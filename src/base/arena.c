@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define BLOCK_BYTES (120 * KIB)
+#ifndef ARENA_BLOCK_BYTES
+#define ARENA_BLOCK_BYTES (120 * KIB)
+#endif
 
 struct arena_block {
     struct arena_block *next;
@@ -15,7 +17,7 @@ struct arena_block {
 static struct arena_block *take_block(struct arena *arena, size_t size)
 {
     struct arena_block *block = arena->spare;
-    if (block && size == BLOCK_BYTES)
+    if (block && size == ARENA_BLOCK_BYTES)
         arena->spare = block->next;
     else if (!(block = malloc(sizeof *block + size)))
         return NULL;
@@ -31,12 +33,12 @@ void *arena_grow(struct arena *arena, size_t size)
     if (size > SIZE_MAX / 2)
         return NULL;
     size = round_up(size, 8);
-    struct arena_block *block = take_block(arena, MAX(size, BLOCK_BYTES));
+    struct arena_block *block = take_block(arena, MAX(size, ARENA_BLOCK_BYTES));
     if (!block)
         return NULL;
-    if (size < BLOCK_BYTES) {
+    if (size < ARENA_BLOCK_BYTES) {
         arena->next = block->bytes + size;
-        arena->end = block->bytes + BLOCK_BYTES;
+        arena->end = block->bytes + ARENA_BLOCK_BYTES;
     }
     return block->bytes;
 }
@@ -90,7 +92,7 @@ void arena_reset(struct arena *arena)
     while (arena->used) {
         struct arena_block *block = arena->used;
         arena->used = block->next;
-        if (block->size == BLOCK_BYTES) {
+        if (block->size == ARENA_BLOCK_BYTES) {
             block->next = arena->spare;
             arena->spare = block;
         } else {

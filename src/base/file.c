@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/clock.h"
+#include "base/forks.h"
 #include "base/thread.h"
 
 #include <dirent.h>
@@ -39,7 +40,7 @@ bool file_open(struct file *file, const char *path, enum file_mode mode, struct 
 void file_close(struct file *file)
 {
     if (file->path)
-        close(file->descriptor);
+        forks_close(file->descriptor);
     free(file->path);
     *file = (struct file){0};
 }
@@ -254,20 +255,31 @@ bool file_fail_lasting(struct error *error)
     return false;
 }
 
+static bool is_empty_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    int count = 0; /* of which two are "." and ".." */
+    while (count < 3 && readdir(folder))
+        count++;
+    closedir(folder);
+    return count < 3;
+}
+
+/* Nothing is put into a folder until it is durable. So one that is empty may be from a try that
+ * failed or was killed before the sync; but not if its parent cannot even be read. */
 static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
     struct file_info info;
     TRY(path_describe(path, &info, error));
-    if (info.kind == FILE_FOLDER)
+    bool was_there = info.kind == FILE_FOLDER;
+    if (was_there && !is_empty_folder(path))
         return true;
-    if (mkdir(path, mode) != 0 && (errno != EEXIST || info.kind != FILE_MISSING))
+    if (!was_there && mkdir(path, mode) != 0 && (errno != EEXIST || info.kind != FILE_MISSING))
         return FAIL_SYSTEM(error, "cannot create the folder %s", path);
-    struct path parent = path_parent(path);
-    if (folder_sync(parent.text, error))
-        return true;
-    /* Or the next try would find it, and take it to be durable. */
-    (void)rmdir(path);
-    return false;
+    return folder_sync(path_parent(path).text, error) ||
+           (was_there && error->system_code == EACCES);
 }
 
 static bool make_folders(const char *path, mode_t mode, struct error *error)

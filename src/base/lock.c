@@ -1,5 +1,7 @@
 #include "base/lock.h"
 
+#include "base/forks.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,6 +11,8 @@ bool lock_try(const struct file *file, int byte, enum lock_mode mode, bool *take
 {
     struct flock lock = {
         .l_type = mode == LOCK_SHARED ? F_RDLCK : F_WRLCK, .l_start = byte, .l_len = 1};
+    *taken = false;
+    TRY(forks_withhold(file->descriptor, error));
     *taken = fcntl(file->descriptor, F_OFD_SETLK, &lock) == 0;
     return *taken || errno == EAGAIN || FAIL_SYSTEM(error, "cannot lock %s", file->path);
 }
@@ -25,4 +29,10 @@ bool lock_is_held(const struct file *file, int byte, bool *held, struct error *e
 int64_t lock_own_process(void)
 {
     return getpid();
+}
+
+struct host_name lock_own_host(void)
+{
+    struct host_name name = {0};
+    return gethostname(name.text, sizeof name.text - 1) == 0 ? name : (struct host_name){"unknown"};
 }

@@ -16,3 +16,8 @@ MUST_CHECK bool lock_is_held(const struct file *file, int byte, bool *held, stru
 
 /* This process's id, by which users are told who holds a lock. */
 int64_t lock_own_process(void);
+
+struct host_name {
+    char text[65];
+};
+struct host_name lock_own_host(void);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/forks.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -36,6 +37,7 @@ bool socket_listen(const char *folder, const char *name, int *listener, struct e
                bind(*listener, (struct sockaddr *)&address, sizeof address) == 0 &&
                chmod(path.text, 0600) == 0 && listen(*listener, BACKLOG) == 0) ||
               FAIL_SYSTEM(error, "cannot listen on %s", path.text);
+    ok = ok && forks_withhold(*listener, error);
     file_close(&base);
     if (!ok)
         socket_close(listener);
@@ -124,6 +126,6 @@ void socket_interrupt(int connection)
 void socket_close(int *socket)
 {
     if (*socket >= 0)
-        close(*socket);
+        forks_close(*socket);
     *socket = -1;
 }

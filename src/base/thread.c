@@ -39,6 +39,11 @@ void monitor_notify(struct monitor *monitor)
     require(pthread_cond_broadcast(&monitor->changed));
 }
 
+void monitor_notify_one(struct monitor *monitor)
+{
+    require(pthread_cond_signal(&monitor->changed));
+}
+
 void monitor_wait(struct monitor *monitor)
 {
     require(pthread_cond_wait(&monitor->changed, &monitor->mutex));

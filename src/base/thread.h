@@ -17,6 +17,8 @@ void monitor_destroy(struct monitor *monitor);
 void monitor_enter(struct monitor *monitor);
 void monitor_leave(struct monitor *monitor);
 void monitor_notify(struct monitor *monitor);
+/* For when any one of the waiting threads will do. */
+void monitor_notify_one(struct monitor *monitor);
 void monitor_wait(struct monitor *monitor);
 /* Returns false once the steady clock has passed the deadline. */
 bool monitor_wait_until(struct monitor *monitor, int64_t deadline_ms);

@@ -6,23 +6,14 @@
 #include <string.h>
 
 const struct command *const all_commands[] = {
-    &run_command,
-    &check_command,
-    &query_command,
-    &tail_command,
-    &status_command,
-    &verify_command,
-    &replicate_command,
-    &reload_command,
-    &drop_command,
-    &init_command,
-    &demo_command,
-    &help_command,
-    NULL,
+    &run_command,    &check_command,  &query_command,     &tail_command,   &status_command,
+    &verify_command, &backup_command, &replicate_command, &reload_command, &unpark_command,
+    &drop_command,   &init_command,   &demo_command,      &help_command,   NULL,
 };
 
 const struct option common_options[] = {
     {"--state", "DIR", "State directory (default: $PAWL_STATE, else ./pawl-state)"},
+    {"--log-format", "text|json", "The form of what goes to standard error (default: text)"},
     {"--help", NULL, "Show this help"},
     {"--version", NULL, "Show Pawl's version"},
     {0},
@@ -36,13 +27,10 @@ const struct command *command_find(const char *name)
             return *command;
         nearest_consider(&nearest, (*command)->name);
     }
+    const char *hint = nearest_hint(&nearest, "\"pawl help\" lists the commands");
     if (invocation_is_url(name))
-        console_message("a command must come before a URL");
+        log_error(hint, "a command must come before a URL");
     else
-        console_message("unknown command \"%s\"", name);
-    if (nearest.name)
-        console_hint("did you mean \"%s\"?", nearest.name);
-    else
-        console_hint("\"pawl help\" lists the commands");
+        log_error(hint, "unknown command \"%s\"", name);
     return NULL;
 }

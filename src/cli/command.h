@@ -27,8 +27,8 @@ struct command {
 };
 
 extern const struct command run_command, check_command, query_command, tail_command, status_command,
-    verify_command, replicate_command, reload_command, drop_command, init_command, demo_command,
-    help_command;
+    verify_command, backup_command, replicate_command, reload_command, unpark_command, drop_command,
+    init_command, demo_command, help_command;
 
 /* In the order that help shows them, and ended by NULL. */
 extern const struct command *const all_commands[];

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,37 +37,13 @@ enum exit_status console_close(enum exit_status status)
     int reason = reason_for_lost_output();
     if (reason == EPIPE)
         return status;
-    console_message("cannot write to standard output: %s", strerror(reason));
+    log_error("", "cannot write to standard output: %s", strerror(reason));
     return EXIT_FAILED;
-}
-
-static void print_labelled(const char *label, const char *format, va_list arguments)
-{
-    char text[4096];
-    vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "%s: ", label);
-    printable_write_lines(stderr, text);
-}
-
-void console_message(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_labelled("pawl", format, arguments);
-    va_end(arguments);
-}
-
-void console_hint(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_labelled("hint", format, arguments);
-    va_end(arguments);
 }
 
 enum exit_status console_out_of_memory(void)
 {
-    console_message("out of memory");
+    log_error("", "out of memory");
     return EXIT_FAILED;
 }
 
@@ -77,16 +52,24 @@ enum exit_status console_outcome(pawl_error *error)
     if (!error)
         return EXIT_OK;
     fflush(stdout);
-    console_message("%s", pawl_error_message(error));
-    if (*pawl_error_hint(error))
-        console_hint("%s", pawl_error_hint(error));
+    log_error(pawl_error_hint(error), "%s", pawl_error_message(error));
     bool invalid = pawl_error_get_kind(error) == PAWL_ERROR_INVALID;
     pawl_error_free(error);
     return invalid ? EXIT_USAGE : EXIT_FAILED;
 }
 
-void console_print_and_free(char *text)
+void console_print_report(char *text)
 {
+    printable_write_lines(stdout, text);
+    pawl_free(text);
+}
+
+void console_print_document(char *text)
+{
+    if (isatty(STDOUT_FILENO)) {
+        console_print_report(text);
+        return;
+    }
     size_t size = strlen(text);
     fputs(text, stdout);
     if (size > 0 && text[size - 1] != '\n')

@@ -1,10 +1,10 @@
-/* Standard output for results, standard error for messages, and the exit status. */
+/* Standard output, which is for results, and the exit status. */
 #pragma once
+
+#include "log.h"
 
 #include <pawl.h>
 #include <stdio.h>
-
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 enum exit_status {
     EXIT_OK = 0,
@@ -20,16 +20,15 @@ enum exit_status console_close(enum exit_status status);
 /* Whether writing has failed, so that making more output is pointless. */
 bool console_output_lost(void);
 
-/* "pawl: ..." and "hint: ..." on standard error. */
-void console_message(const char *format, ...) PRINTF_LIKE(1);
-void console_hint(const char *format, ...) PRINTF_LIKE(1);
 enum exit_status console_out_of_memory(void);
 
 /* The exit status for a library call's outcome. Reports and frees the error, if there is one. */
 enum exit_status console_outcome(pawl_error *error);
 
-/* Prints lines from the library on standard output, and frees them. */
-void console_print_and_free(char *text);
+/* These print lines from the library, and free them. A report is for people, and has its control
+ * characters escaped. A document, such as SQL, is changed like that only for a terminal. */
+void console_print_report(char *text);
+void console_print_document(char *text);
 
 /* A count with thousands separators. Use it as `grouped(count).text` in an argument list. */
 struct grouped {

@@ -39,7 +39,7 @@ struct demo {
 
 static bool fail_to(const char *action)
 {
-    console_message("the demo cannot %s: %s", action, strerror(errno));
+    log_error("", "the demo cannot %s: %s", action, strerror(errno));
     return false;
 }
 
@@ -79,12 +79,12 @@ static bool end_child(struct demo *demo, int signal_number)
 
 static bool fail_with_log(const char *what_happened)
 {
-    console_message("the demo's pipeline %s", what_happened);
+    log_error("", "the demo's pipeline %s", what_happened);
     FILE *log = fopen(LOG_FILE, "re");
     if (log) {
         char line[1024];
         while (fgets(line, sizeof line, log))
-            fputs(line, stderr);
+            log_info("its log says: %.*s", (int)strcspn(line, "\n"), line);
         fclose(log);
     }
     return false;
@@ -110,7 +110,7 @@ static bool pause_for_child(struct demo *demo)
 {
     const struct timespec pause = {.tv_nsec = POLL_MS * 1000000L};
     if (sigtimedwait(&demo->interruptions, NULL, &pause) > 0) {
-        console_message("the demo was interrupted");
+        log_error("", "the demo was interrupted");
         return false;
     }
     if (waitpid(demo->child, NULL, WNOHANG) != 0) {
@@ -242,8 +242,8 @@ static enum exit_status run_demo(const struct invocation *invocation)
     char name[PATH_MAX], folder[PATH_MAX];
     snprintf(name, sizeof name, "%s/pawl-demo-XXXXXX", parent && *parent ? parent : "/tmp");
     if (!mkdtemp(name) || !realpath(name, folder)) {
-        fail_to("create a temporary folder");
-        console_hint("set TMPDIR to a folder that you can write to");
+        log_error("set TMPDIR to a folder that you can write to",
+                  "the demo cannot create a temporary folder: %s", strerror(errno));
         return EXIT_FAILED;
     }
     bool succeeded = play_in(&demo, folder);

@@ -38,7 +38,7 @@ bool demo_orders_append(struct demo_orders *orders, int count)
     }
     if (fflush(orders->file) == 0 && !ferror(orders->file))
         return true;
-    console_message("cannot write the demo's orders: %s", strerror(errno));
+    log_error("", "cannot write the demo's orders: %s", strerror(errno));
     return false;
 }
 
@@ -109,6 +109,6 @@ bool demo_orders_compare(const struct demo_orders *orders, const char *state_dir
         pawl_result_close(result);
     }
     if (!error && !equal)
-        console_message("the view differs from the tally, which is a bug in Pawl");
+        log_error("", "the view differs from the tally, which is a bug in Pawl");
     return console_outcome(error) == EXIT_OK && equal;
 }

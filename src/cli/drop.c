@@ -42,8 +42,8 @@ static enum exit_status drop_and_list(const struct invocation *invocation, bool 
 static enum exit_status ask(void)
 {
     if (!isatty(STDIN_FILENO)) {
-        console_message("nothing was removed, since there is no terminal to ask on");
-        console_hint("add --yes to remove all that");
+        log_error("add --yes to remove all that",
+                  "nothing was removed, since there is no terminal to ask on");
         return EXIT_USAGE;
     }
     char answer[16] = "";
@@ -52,7 +52,7 @@ static enum exit_status ask(void)
     if (fgets(answer, sizeof answer, stdin) &&
         (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0))
         return EXIT_OK;
-    console_message("nothing was removed");
+    log_error("", "nothing was removed");
     return EXIT_FAILED;
 }
 
@@ -60,8 +60,8 @@ static enum exit_status drop(const struct invocation *invocation)
 {
     if (invocation->operands[0] && !invocation->operands[1] &&
         invocation_is_url(invocation->operands[0])) {
-        console_message("drop needs both of a replica's URLs");
-        console_hint("write pawl drop SOURCE_URL TARGET_URL, as for replicate");
+        log_error("write pawl drop SOURCE_URL TARGET_URL, as for replicate",
+                  "drop needs both of a replica's URLs");
         return EXIT_USAGE;
     }
     enum exit_status status = EXIT_OK;

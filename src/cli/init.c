@@ -5,7 +5,7 @@ static enum exit_status init(const struct invocation *invocation)
     char *sql;
     pawl_error *error = pawl_starter_pipeline(invocation->operands[0], &sql);
     if (!error)
-        console_print_and_free(sql);
+        console_print_document(sql);
     return console_outcome(error);
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* Has the form of an option. SQL that opens with a "-- comment" does not. */
 static bool is_option(const char *word)
@@ -55,14 +56,20 @@ static char **find_command_word(char **words)
     return words;
 }
 
-static enum exit_status point_to_help(const struct command *command)
+struct help_hint {
+    char text[64];
+};
+
+static struct help_hint help_hint(const struct command *command)
 {
+    struct help_hint hint = {"\"pawl help\" lists the commands"};
     if (command)
-        console_hint("\"pawl %s --help\" shows how to use it", command->name);
-    else
-        console_hint("\"pawl help\" lists the commands");
-    return EXIT_USAGE;
+        snprintf(hint.text, sizeof hint.text, "\"pawl %s --help\" shows how to use it",
+                 command->name);
+    return hint;
 }
+
+#define REFUSE(command, ...) (log_error(help_hint(command).text, __VA_ARGS__), EXIT_USAGE)
 
 static void consider_options(struct nearest *nearest, const struct option *options)
 {
@@ -78,10 +85,7 @@ static enum exit_status refuse_option(const struct command *command, const char 
     consider_options(&nearest, command ? command->options : NULL);
     consider_options(&nearest, common_options);
 
-    console_message("unknown option \"%s\"", name);
-    if (!nearest.name)
-        return point_to_help(command);
-    console_hint("did you mean \"%s\"?", nearest.name);
+    log_error(nearest_hint(&nearest, help_hint(command).text), "unknown option \"%s\"", name);
     return EXIT_USAGE;
 }
 
@@ -94,17 +98,14 @@ static enum exit_status take_option(struct invocation *invocation, char ***word)
 
     const char *equals = strchr(**word, '=');
     const char *value = equals ? equals + 1 : "";
-    if (equals && !option->value) {
-        console_message("%s takes no value", option->name);
-        return point_to_help(invocation->command);
-    }
+    if (equals && !option->value)
+        return REFUSE(invocation->command, "%s takes no value", option->name);
     const char *next = (*word)[1];
     if (option->value && !equals && next && !find_option(invocation->command, next))
         value = *++*word;
-    if (option->value && (!*value || invocation_is_url(value))) {
-        console_message("%s needs a value: %s %s", option->name, option->name, option->value);
-        return point_to_help(invocation->command);
-    }
+    if (option->value && (!*value || invocation_is_url(value)))
+        return REFUSE(invocation->command, "%s needs a value: %s %s", option->name, option->name,
+                      option->value);
     invocation->options[invocation->option_count++] = (struct given_option){option->name, value};
     return EXIT_OK;
 }
@@ -116,18 +117,14 @@ static enum exit_status take_operand(struct invocation *invocation, const char *
         if (invocation->operands[i])
             continue;
         const char *name = command->operands[i];
-        if (!strstr(name, "URL") && strcmp(name, "SQL") != 0 && invocation_is_url(word)) {
-            console_message("%s needs the argument %s, not a URL", command->name, name);
-            return point_to_help(command);
-        }
+        if (!strstr(name, "URL") && strcmp(name, "SQL") != 0 && invocation_is_url(word))
+            return REFUSE(command, "%s needs the argument %s, not a URL", command->name, name);
         invocation->operands[i] = word;
         return EXIT_OK;
     }
     if (may_be_secret(word))
-        console_message("there is one argument too many");
-    else
-        console_message("unexpected argument \"%s\"", word);
-    return point_to_help(command);
+        return REFUSE(command, "there is one argument too many");
+    return REFUSE(command, "unexpected argument \"%s\"", word);
 }
 
 static enum exit_status require_operands(const struct invocation *invocation)
@@ -137,10 +134,27 @@ static enum exit_status require_operands(const struct invocation *invocation)
         invocation_option(invocation, "--version"))
         return EXIT_OK;
     for (size_t i = 0; i < MAX_OPERANDS && command->operands[i]; i++) {
-        if (!invocation->operands[i] && !strpbrk(command->operands[i], "[]")) {
-            console_message("%s needs the argument %s", command->name, command->operands[i]);
-            return point_to_help(command);
-        }
+        if (!invocation->operands[i] && !strpbrk(command->operands[i], "[]"))
+            return REFUSE(command, "%s needs the argument %s", command->name, command->operands[i]);
+    }
+    return EXIT_OK;
+}
+
+/* This comes before all else, so that wrong usage is reported in the chosen format too. */
+static enum exit_status choose_log_format(char **words)
+{
+    const char *format = "text";
+    for (; *words && strcmp(*words, "--") != 0; words++) {
+        const struct option *option = find_among(common_options, *words);
+        const char *equals = strchr(*words, '=');
+        if (option && strcmp(option->name, "--log-format") == 0 && (equals || words[1]))
+            format = equals ? equals + 1 : words[1];
+    }
+    if (strcasecmp(format, "json") == 0) {
+        log_use_json();
+    } else if (strcasecmp(format, "text") != 0) {
+        log_error("write --log-format json, or leave it out", "--log-format takes text or json");
+        return EXIT_USAGE;
     }
     return EXIT_OK;
 }
@@ -158,6 +172,8 @@ enum exit_status invocation_parse(struct invocation *invocation, int argc, char 
     *invocation = (struct invocation){.options = calloc(argc, sizeof *invocation->options)};
     if (!invocation->options)
         return console_out_of_memory();
+    if (choose_log_format(argv + 1) != EXIT_OK)
+        return EXIT_USAGE;
     char **command_word = find_command_word(argv + 1);
     if (*command_word && !(invocation->command = command_find(*command_word)))
         return EXIT_USAGE;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -50,4 +51,12 @@ void nearest_consider(struct nearest *nearest, const char *candidate)
         nearest->name = candidate;
         nearest->distance = distance;
     }
+}
+
+const char *nearest_hint(struct nearest *nearest, const char *fallback)
+{
+    if (!nearest->name)
+        return fallback;
+    snprintf(nearest->hint, sizeof nearest->hint, "did you mean \"%s\"?", nearest->name);
+    return nearest->hint;
 }

@@ -23,6 +23,16 @@ static bool disturbs_terminal(int32_t code)
     return breaks_or_reorders || utf8proc_category(code) == UTF8PROC_CATEGORY_CC;
 }
 
+/* Negative for a byte that is not UTF-8. */
+static int32_t first_code(const char *text, size_t *size)
+{
+    int32_t code;
+    utf8proc_ssize_t taken =
+        utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);
+    *size = taken > 0 ? (size_t)taken : 1;
+    return taken > 0 ? code : -1;
+}
+
 static struct piece first_piece(const char *text)
 {
     struct piece piece = {0};
@@ -31,13 +41,10 @@ static struct piece first_piece(const char *text)
     if (piece.size > 0)
         return piece;
 
-    int32_t code;
-    utf8proc_ssize_t size =
-        utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);
-    piece.size = size > 0 ? (size_t)size : 1;
-    if (size > 0 && !disturbs_terminal(code))
+    int32_t code = first_code(text, &piece.size);
+    if (code >= 0 && !disturbs_terminal(code))
         piece.width = utf8proc_charwidth(code);
-    else if (size > 1)
+    else if (piece.size > 1)
         piece.width = snprintf(piece.escape, sizeof piece.escape, "\\u%04x", (unsigned)code);
     else if (*text == '\t' || *text == '\n' || *text == '\r')
         piece.width = snprintf(piece.escape, sizeof piece.escape, "\\%c", "tnvfr"[*text - '\t']);
@@ -81,4 +88,31 @@ void printable_write_lines(FILE *stream, const char *text)
             text = write_first_piece(stream, text);
         fputc('\n', stream);
     } while (*text && *++text);
+}
+
+void printable_write_within(FILE *stream, const char *text, size_t columns)
+{
+    while (*text) {
+        size_t width = first_piece(text).width;
+        if (width > columns)
+            break;
+        columns -= width;
+        text = write_first_piece(stream, text);
+    }
+    /* Only a stretch of plain letters can be cut. */
+    for (; columns > 0 && is_plain_ascii(*text); columns--)
+        fputc(*text++, stream);
+}
+
+void printable_write_json(FILE *stream, const char *text)
+{
+    fputc('"', stream);
+    for (size_t size; *text; text += size) {
+        int32_t code = first_code(text, &size);
+        if (code < 0 || disturbs_terminal(code))
+            fprintf(stream, "\\u%04x", code < 0 ? 0xfffdU : (unsigned)code);
+        else
+            fprintf(stream, "%s%.*s", code == '"' || code == '\\' ? "\\" : "", (int)size, text);
+    }
+    fputc('"', stream);
 }

@@ -9,3 +9,7 @@ size_t printable_width(const char *text);
 void printable_write(FILE *stream, const char *text);
 /* The same, but keeps line breaks, and ends with one. */
 void printable_write_lines(FILE *stream, const char *text);
+/* The same as printable_write, but only as much as fits in so many columns. */
+void printable_write_within(FILE *stream, const char *text, size_t columns);
+/* A JSON string, with JSON's own escapes. Bytes that are not UTF-8 become U+FFFD. */
+void printable_write_json(FILE *stream, const char *text);

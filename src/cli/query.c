@@ -1,5 +1,6 @@
 #include "grid.h"
 #include "invocation.h"
+#include "nearest.h"
 
 #include <string.h>
 #include <strings.h>
@@ -96,8 +97,12 @@ static result_printer *find_printer(const char *format)
         return print_csv;
     if (strcasecmp(format, "json") == 0)
         return print_json;
-    console_message("unknown format \"%s\"", format);
-    console_hint("--format takes table, csv or json");
+    struct nearest nearest = {.typed = format};
+    nearest_consider(&nearest, "table");
+    nearest_consider(&nearest, "csv");
+    nearest_consider(&nearest, "json");
+    log_error(nearest_hint(&nearest, "--format takes table, csv or json"), "unknown format \"%s\"",
+              format);
     return NULL;
 }
 
@@ -125,7 +130,7 @@ const struct command query_command = {
         "  pawl query \"SELECT * FROM totals ORDER BY revenue DESC LIMIT 5\"\n",
     .options =
         (const struct option[]){
-            {"--format", "FORMAT", "table (default), csv, or json (one object a line)"},
+            {"--format", "table|csv|json", "The default is table; json is one object a line"},
             {0},
         },
     .run = query,

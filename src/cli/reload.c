@@ -6,7 +6,7 @@ static enum exit_status reload(const struct invocation *invocation)
     pawl_error *error = pawl_reload(invocation->state_directory, invocation->operands[0],
                                     invocation_option(invocation, "--force"), &report);
     if (!error)
-        console_print_and_free(report);
+        console_print_report(report);
     return console_outcome(error);
 }
 

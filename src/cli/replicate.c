@@ -1,3 +1,4 @@
+#include "progress.h"
 #include "run.h"
 
 #include <string.h>
@@ -5,23 +6,28 @@
 static enum exit_status print_pipeline(pawl_replica *replica, const struct invocation *invocation)
 {
     if (invocation_option(invocation, "--set")) {
-        console_message("--print does not take --set");
-        console_hint("give --set to \"pawl run\", or add SET name = 'value'; to the file");
+        log_error("give --set to \"pawl run\", or add SET name = 'value'; to the file",
+                  "--print does not take --set");
         return EXIT_USAGE;
     }
     char *sql;
     pawl_error *error = pawl_replica_print(replica, &sql);
     if (!error)
-        console_print_and_free(sql);
+        console_print_document(sql);
     return console_outcome(error);
 }
 
 static enum exit_status cut_over(pawl_replica *replica)
 {
     char *report;
+    struct progress progress;
+    progress_watch_task(&progress, "counting rows");
     pawl_error *error = pawl_replica_set_sequences(replica);
-    if (!error && !(error = pawl_replica_count_rows(replica, &report)))
-        console_print_and_free(report);
+    if (!error)
+        error = pawl_replica_count_rows(replica, &report);
+    progress_end(&progress);
+    if (!error)
+        console_print_report(report);
     return console_outcome(error);
 }
 
@@ -39,8 +45,9 @@ static enum exit_status run_replica(pawl_replica *replica, const struct invocati
     if (status != EXIT_OK || !once)
         return status;
     if (was_stopped) {
-        console_message("stopped before the copy was finished; no sequence was set");
-        console_hint("run the same command again to go on");
+        log_from_library(NULL, PAWL_LOG_INFO,
+                         "stopped before the copy was finished; no sequence was set",
+                         "run the same command again to go on");
         return EXIT_OK;
     }
     /* Counting may take long, and there is nothing left to checkpoint. */
@@ -59,7 +66,7 @@ static enum exit_status replicate(const struct invocation *invocation)
     }
     enum exit_status status = console_outcome(error);
     if (status == EXIT_OK) {
-        pawl_replica_on_log(replica, run_print_log, NULL);
+        pawl_replica_on_log(replica, log_from_library, NULL);
         status = invocation_option(invocation, "--print") ? print_pipeline(replica, invocation)
                                                           : run_replica(replica, invocation);
     }
@@ -83,6 +90,7 @@ const struct command replicate_command = {
             {"--once", NULL, "Catch up, set sequences, print row counts and exit"},
             {"--print", NULL, "Print the pipeline instead of running it"},
             {"--set", "NAME=VALUE", "Override a setting, such as checkpoint_interval"},
+            {"--listen", "ADDR", "Serve a live page and metrics on a port, or HOST:PORT"},
             {0},
         },
     .run = replicate,

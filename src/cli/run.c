@@ -1,27 +1,21 @@
 /* `run` and `check`, the commands that take a pipeline file. */
 #include "run.h"
 
+#include "progress.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
-
-void run_print_log(void *context, pawl_log_level level, const char *message, const char *hint)
-{
-    (void)context;
-    console_message("%s%s", level == PAWL_LOG_WARNING ? "warning: " : "", message);
-    if (*hint)
-        console_hint("%s", hint);
-}
 
 static enum exit_status apply_setting(pawl_pipeline *pipeline, const char *assignment)
 {
     const char *equals = strchr(assignment, '=');
     if (!equals || equals == assignment) {
-        console_message("--set needs NAME=VALUE, not \"%s\"", assignment);
-        console_hint("for example, --set workers=2");
+        log_error("for example, --set workers=2", "--set needs NAME=VALUE, not \"%s\"", assignment);
         return EXIT_USAGE;
     }
     char *name = strndup(assignment, (size_t)(equals - assignment));
@@ -32,14 +26,29 @@ static enum exit_status apply_setting(pawl_pipeline *pipeline, const char *assig
     return console_outcome(error);
 }
 
+static enum exit_status start_listening(pawl_pipeline *pipeline, const char *address)
+{
+    const char *url;
+    pawl_error *error = pawl_pipeline_listen(pipeline, address, getenv("PAWL_LISTEN_TOKEN"), &url);
+    if (!error)
+        log_info("listening on %s", url);
+    return console_outcome(error);
+}
+
 static enum exit_status apply_option(pawl_pipeline *pipeline, struct given_option option)
 {
     if (strcmp(option.name, "--set") == 0)
         return apply_setting(pipeline, option.value);
+    if (strcmp(option.name, "--listen") == 0)
+        return start_listening(pipeline, option.value);
     if (strcmp(option.name, "--rebuild") == 0)
         return console_outcome(pawl_pipeline_rebuild(pipeline, option.value));
     if (strcmp(option.name, "--remove") == 0)
         return console_outcome(pawl_pipeline_remove(pipeline, option.value));
+    if (strcmp(option.name, "--repeat-calls") == 0)
+        return console_outcome(pawl_pipeline_repeat_calls(pipeline));
+    if (strcmp(option.name, "--skip-lost-files") == 0)
+        return console_outcome(pawl_pipeline_skip_lost_files(pipeline));
     return EXIT_OK;
 }
 
@@ -51,6 +60,29 @@ enum exit_status run_apply_options(pawl_pipeline *pipeline, const struct invocat
     return status;
 }
 
+/* Taking the data for the pipeline is a natural first try. */
+static bool is_named_like_data(const char *file)
+{
+    static const char *const endings[] = {".csv",    ".tsv", ".json", ".jsonl",
+                                          ".ndjson", ".gz",  ".zst"};
+    const char *ending = strrchr(file, '.');
+    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++) {
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum exit_status refuse_file(const char *file, pawl_error *error)
+{
+    if (pawl_error_get_kind(error) != PAWL_ERROR_INVALID || !is_named_like_data(file))
+        return console_outcome(error);
+    log_error("a pipeline is SQL; to get one for a file of data: pawl init FILE > pipeline.sql",
+              "%s", pawl_error_message(error));
+    pawl_error_free(error);
+    return EXIT_USAGE;
+}
+
 typedef enum exit_status pipeline_action(pawl_pipeline *, const struct invocation *);
 
 static enum exit_status with_pipeline(const struct invocation *invocation, pipeline_action *action)
@@ -59,8 +91,8 @@ static enum exit_status with_pipeline(const struct invocation *invocation, pipel
     pawl_error *error =
         pawl_pipeline_open(invocation->operands[0], invocation->state_directory, &pipeline);
     if (error)
-        return console_outcome(error);
-    pawl_pipeline_on_log(pipeline, run_print_log, NULL);
+        return refuse_file(invocation->operands[0], error);
+    pawl_pipeline_on_log(pipeline, log_from_library, NULL);
 
     enum exit_status status = run_apply_options(pipeline, invocation);
     if (status == EXIT_OK)
@@ -122,12 +154,15 @@ enum exit_status run_until_done(pawl_pipeline *pipeline, const struct invocation
     pthread_t waiter;
     int code = pthread_sigmask(SIG_BLOCK, &signals, NULL);
     if (code != 0 || (code = pthread_create(&waiter, NULL, stop_on_signal, &stopper)) != 0) {
-        console_message("cannot start a thread: %s", strerror(code));
+        log_error("", "cannot start a thread: %s", strerror(code));
         return EXIT_FAILED;
     }
     allow_more_open_files();
     bool once = invocation_option(invocation, "--once");
+    struct progress progress;
+    progress_watch_run(&progress, pawl_pipeline_state_directory(pipeline), once);
     pawl_error *error = once ? pawl_pipeline_run_once(pipeline) : pawl_pipeline_run(pipeline);
+    progress_end(&progress);
     *was_stopped = stopper.has_stopped;
     pthread_kill(waiter, SIGINT);
     pthread_join(waiter, NULL);
@@ -145,8 +180,12 @@ static enum exit_status print_plan(pawl_pipeline *pipeline, const struct invocat
     (void)invocation;
     char *plan;
     pawl_error *error = pawl_pipeline_check(pipeline, &plan);
-    if (!error)
-        console_print_and_free(plan);
+    pawl_error *undescribed = error ? pawl_pipeline_describe_edit(pipeline, &plan) : NULL;
+    if (!undescribed && *plan)
+        console_print_report(plan);
+    else
+        pawl_free(plan);
+    pawl_error_free(undescribed);
     return console_outcome(error);
 }
 
@@ -172,8 +211,11 @@ const struct command run_command = {
         (const struct option[]){
             {"--once", NULL, "Exit when the input that is there now is done"},
             {"--set", "NAME=VALUE", "Override a setting, such as workers or memory"},
+            {"--listen", "ADDR", "Serve a live page and metrics on a port, or HOST:PORT"},
             {"--rebuild", "NAME", "Compute a table or view again from the start"},
             {"--remove", "NAME", "Drop the state of one that FILE no longer has"},
+            {"--repeat-calls", NULL, "On a backup, make the calls again that were made since"},
+            {"--skip-lost-files", NULL, "On a backup, go on without input files that are gone"},
             {0},
         },
     .run = run,
@@ -190,6 +232,8 @@ const struct command check_command = {
             {"--set", "NAME=VALUE", "Check as if run had this option"},
             {"--rebuild", "NAME", "Check as if run had this option"},
             {"--remove", "NAME", "Check as if run had this option"},
+            {"--repeat-calls", NULL, "Check as if run had this option"},
+            {"--skip-lost-files", NULL, "Check as if run had this option"},
             {0},
         },
     .run = check,

@@ -3,9 +3,6 @@
 
 #include "invocation.h"
 
-/* A pawl_log_function that writes to standard error. */
-void run_print_log(void *context, pawl_log_level level, const char *message, const char *hint);
-
 /* Applies --set, --rebuild and --remove. */
 enum exit_status run_apply_options(pawl_pipeline *pipeline, const struct invocation *invocation);
 

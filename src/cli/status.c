@@ -2,6 +2,7 @@
 
 #include "invocation.h"
 #include "printable.h"
+#include "terminal.h"
 
 #include <string.h>
 
@@ -14,7 +15,7 @@ json_t *status_parse(const char *json)
     json_error_t error;
     json_t *status = json_loads(json, JSON_ALLOW_NUL, &error);
     if (!status)
-        console_message("cannot read the pipeline's status: %s", error.text);
+        log_error("", "cannot read the pipeline's status: %s", error.text);
     return status;
 }
 
@@ -77,6 +78,17 @@ static void print_keys(const json_t *keys)
            count_of(keys, "unloaded").text);
 }
 
+static void print_calls(const json_t *calls)
+{
+    if (status_count(calls, "waiting_inputs") == 0 && status_count(calls, "retained") == 0 &&
+        status_count(calls, "replayed") == 0)
+        return;
+    print_labelled("Calls", count_of(calls, "in_flight").text);
+    printf(" under way, %s inputs waiting, %s results retained, %s replayed\n",
+           count_of(calls, "waiting_inputs").text, count_of(calls, "retained").text,
+           count_of(calls, "replayed").text);
+}
+
 static void print_recovery(const json_t *recovery)
 {
     if (status_count(recovery, "undone_keys") == 0)
@@ -121,8 +133,11 @@ static void print_source(const json_t *source)
         const json_t *split = json_array_get(splits, i);
         print_labelled("", "  ");
         printable_write(stdout, status_text(split, "id"));
-        printf(": read to %s, checkpointed to %s\n", count_of(split, "read").text,
+        printf(": read to %s, checkpointed to %s", count_of(split, "read").text,
                count_of(split, "committed").text);
+        if (json_object_get(split, "lag"))
+            printf(", %s behind", count_of(split, "lag").text);
+        putchar('\n');
     }
 }
 
@@ -146,6 +161,55 @@ static void print_slots(const json_t *sources)
             printf(": holds %.1f MB of WAL", (double)status_count(slot, "wal_bytes") / 1e6);
         putchar('\n');
     }
+}
+
+static const char *owner_of(const json_t *slots, size_t index)
+{
+    return status_text(json_array_get(slots, index), "owner");
+}
+
+/* A line for the owner of this slot, which is its first. */
+static void print_owner(const json_t *slots, size_t first)
+{
+    const char *owner = owner_of(slots, first);
+    long long lag = 0;
+    print_labelled("", "  ");
+    printable_write(stdout, *owner ? owner : "nobody");
+    if (json_is_true(json_object_get(json_array_get(slots, first), "own")))
+        fputs(" (this member)", stdout);
+    fputs(": slots", stdout);
+    for (size_t i = first; i < json_array_size(slots); i++) {
+        if (strcmp(owner_of(slots, i), owner) != 0)
+            continue;
+        printf(" %zu", i);
+        lag += status_count(json_array_get(slots, i), "lag");
+    }
+    if (lag > 0)
+        printf(", %s behind", grouped(lag).text);
+    putchar('\n');
+}
+
+static void print_cluster(const json_t *cluster)
+{
+    if (!json_is_object(cluster))
+        return;
+    print_labelled("Cluster", status_text(cluster, "name"));
+    if (json_is_integer(json_object_get(cluster, "lag")))
+        printf(": %s behind its input", count_of(cluster, "lag").text);
+    putchar('\n');
+    const json_t *slots = json_object_get(cluster, "slots");
+    for (size_t i = 0; i < json_array_size(slots); i++) {
+        size_t first = 0;
+        while (strcmp(owner_of(slots, first), owner_of(slots, i)) != 0)
+            first++;
+        if (first == i)
+            print_owner(slots, i);
+    }
+    const json_t *restore = json_object_get(cluster, "restore");
+    if (!json_is_true(json_object_get(restore, "running")))
+        return;
+    print_labelled("Restoring", count_of(restore, "keys").text);
+    printf(" keys so far, at most %s to go\n", count_of(restore, "offsets_left").text);
 }
 
 static void print_sink(const json_t *sink)
@@ -178,7 +242,8 @@ static void print_stored_table(const json_t *table)
 static void print_problem(const json_t *problem)
 {
     putchar('\n');
-    print_labelled("Problem", status_text(problem, "message"));
+    terminal_write_colored(stdout, COLOR_RED, "Problem     ");
+    printable_write(stdout, status_text(problem, "message"));
     putchar('\n');
     print_labelled("  since", status_text(problem, "since"));
     putchar('\n');
@@ -195,16 +260,52 @@ static void print_each(const json_t *status, const char *field, void (*print)(co
         print(json_array_get(list, i));
 }
 
+static void print_fill_input(const json_t *input)
+{
+    print_labelled("", "  from ");
+    printable_write(stdout, status_text(input, "name"));
+    printf(": %s %s, %lld%%\n", count_of(input, "rows").text,
+           strcmp(status_text(input, "from"), "source") == 0 ? "records read again" : "stored rows",
+           status_count(input, "percent"));
+}
+
+static void print_fill(const json_t *fill)
+{
+    const json_t *names = json_object_get(fill, "relations");
+    if (!names)
+        return;
+    print_labelled("Filling", "");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        fputs(i ? ", " : "", stdout);
+        printable_write(stdout, json_string_value(json_array_get(names, i)));
+    }
+    printf(": %s\n", status_text(fill, "phase"));
+    print_each(fill, "inputs", print_fill_input);
+}
+
+static void print_state(const char *state)
+{
+    bool is_bad = strcmp(state, "stalled") == 0 || strcmp(state, "failed") == 0;
+    enum color otherwise = strcmp(state, "stopped") == 0 ? COLOR_YELLOW : COLOR_GREEN;
+    print_labelled("State", "");
+    terminal_write_colored(stdout, is_bad ? COLOR_RED : otherwise, state);
+    putchar('\n');
+}
+
 static void print_for_people(const json_t *status)
 {
-    print_labelled("State", status_text(status, "state"));
-    putchar('\n');
+    print_state(status_text(status, "state"));
+    print_cluster(json_object_get(status, "cluster"));
     print_checkpoint(json_object_get(status, "checkpoint"));
     print_recovery(json_object_get(status, "recovery"));
     print_keys(json_object_get(status, "keys"));
+    print_calls(json_object_get(status, "calls"));
+    print_fill(json_object_get(status, "fill"));
     print_each(status, "sources", print_source);
     print_slots(json_object_get(status, "sources"));
-    print_each(status, "tables", print_stored_table);
+    /* A cluster has no changelogs to count. */
+    if (!json_is_object(json_object_get(status, "cluster")))
+        print_each(status, "tables", print_stored_table);
     print_each(status, "sinks", print_sink);
     print_each(status, "problems", print_problem);
 }
@@ -217,7 +318,7 @@ static enum exit_status show_status(const struct invocation *invocation)
         return console_outcome(error);
     json_t *status = status_parse(json);
     if (invocation_option(invocation, "--json")) {
-        console_print_and_free(json);
+        console_print_document(json);
     } else {
         pawl_free(json);
         if (status)

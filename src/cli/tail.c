@@ -54,7 +54,7 @@ static enum exit_status tail(const struct invocation *invocation)
     if (error)
         return console_outcome(error);
     if (pawl_tail_misses_start(opened))
-        console_message("retention has removed the first changes; starting at the oldest left");
+        log_info("retention has removed the first changes; starting at the oldest left");
     error = print_entries(opened, once);
     pawl_tail_close(opened);
     return console_outcome(error);

@@ -1,11 +1,15 @@
 #include "invocation.h"
+#include "progress.h"
 
 static enum exit_status verify(const struct invocation *invocation)
 {
     char *report;
+    struct progress progress;
+    progress_watch_task(&progress, "verifying");
     pawl_error *error = pawl_verify(invocation->state_directory, &report);
+    progress_end(&progress);
     if (!error)
-        console_print_and_free(report);
+        console_print_report(report);
     return console_outcome(error);
 }
 

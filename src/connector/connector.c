@@ -1,5 +1,7 @@
 #include "connector/connector.h"
 
+#include "base/suggestion.h"
+
 static bool is_known(const char *name, const char *const *known)
 {
     while (*known && strcmp(*known, name) != 0)
@@ -17,7 +19,7 @@ static bool refuse_option(const struct option *option, const char *const *known,
               excerpt_of(slice_of(option->name)).text);
     error_set_hint(error, "this table takes %.*s", SLICE_ARGS(buffer_slice(&names)));
     buffer_free(&names);
-    return false;
+    return suggest_among(known, option->name, error);
 }
 
 bool connector_check_options(const struct relation *relation, const char *const *known,
@@ -35,4 +37,15 @@ bool connector_check_options(const struct relation *relation, const char *const 
         return FAIL_HINT(error, "add %s = '...' to its WITH list", known[i]);
     }
     return true;
+}
+
+void connector_put_quoted(struct slice text, char quote, struct buffer *sql)
+{
+    buffer_put_byte(sql, quote);
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] == quote)
+            buffer_put_byte(sql, quote);
+        buffer_put_byte(sql, text.data[i]);
+    }
+    buffer_put_byte(sql, quote);
 }

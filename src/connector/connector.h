@@ -9,6 +9,12 @@ struct warner {
     void *context;
 };
 
+static inline void warner_tell(struct warner warner, const struct error *warning)
+{
+    if (warner.warn)
+        warner.warn(warner.context, warning);
+}
+
 /* Who it is that makes and holds things on other systems. */
 struct owner {
     uint64_t pipeline; /* random, and the same in every copy of the state directory */
@@ -27,3 +33,6 @@ static inline const char *connector_option(const struct relation *relation, cons
  * `required_count` of those must be there, and not be empty. Errors are ERROR_INVALID. */
 MUST_CHECK bool connector_check_options(const struct relation *relation, const char *const *known,
                                         size_t required_count, struct error *error);
+
+/* Appends text between two quotes, with each such quote in it doubled, as SQL has it. */
+void connector_put_quoted(struct slice text, char quote, struct buffer *sql);

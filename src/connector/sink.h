@@ -8,9 +8,12 @@
  *   ERROR_IO        it may pass by itself, so it is tried again
  *   ERROR_DAMAGED   going on would resend or replace rows; nothing does until `reload --force`
  *   ERROR_BUSY      a copy of the state directory has the target; this run leaves it alone
- *   any other       the user must act; it is tried again, but `--once` does not wait */
+ *   any other       the user must act; it is tried again, but `--once` does not wait
+ *
+ * An ERROR_DAMAGED for rows that are in the way of a load has the system code ENOTEMPTY. */
 #pragma once
 
+#include "base/file.h"
 #include "connector/connector.h"
 #include "format/event.h"
 
@@ -35,6 +38,7 @@ struct target_config {
     uint64_t outbox;             /* random; names the ledger among the pipeline's */
     const atomic_bool *stopping; /* once this is set, a call that waits fails soon */
     struct warner warner;
+    bool takes_over; /* ends the session of an earlier writer with this owner, instead of waiting */
 };
 
 struct target {
@@ -57,6 +61,12 @@ struct sink_type {
     /* `op` is "+I", "-U", "+U" or "-D", or NULL if the result never changes. For any thread. */
     void (*render)(const struct relation *sink, const char *op, const struct value *row,
                    struct buffer *out);
+
+    /* These two are NULL unless it keeps files in `own_folder`. */
+    /* Writes those of a target that has had nothing. From then on, their loss is damage. */
+    bool (*create_own_files)(const struct target_config *config, struct error *error);
+    /* Changes nothing, and is safe beside a writer. The config has no `folder`. */
+    bool (*verify_own_files)(const struct target_config *config, struct error *error);
 
     /* Shuts other writers out until `close`, and reads the ledger. The config outlives the target.
      */
@@ -82,5 +92,12 @@ struct sink_type {
                  struct error *error);
 };
 
+/* NULL if there is none. */
+const struct sink_type *sink_type_named(const char *connector);
 /* The type that a sink's `connector` option names, once it has checked the relation. */
 MUST_CHECK const struct sink_type *sink_type_of(const struct relation *sink, struct error *error);
+
+/* Where the sink's `path` option leads. */
+struct path target_path(const struct target_config *config);
+/* Sets the ERROR_BUSY for a file or folder whose lock another writer has. Returns false. */
+bool target_fail_taken(const char *path, struct error *error);

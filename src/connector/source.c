@@ -1,10 +1,13 @@
 #include "connector/source.h"
 
+#include "base/suggestion.h"
 #include "connector/app/app_source.h"
 #include "connector/file/file_source.h"
+#include "connector/kafka/kafka_source.h"
 #include "connector/postgres/replicate/starter.h"
 
-static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE, &APP_SOURCE_TYPE};
+static const struct source_type *const SOURCE_TYPES[] = {&FILE_SOURCE_TYPE, &APP_SOURCE_TYPE,
+                                                         &KAFKA_SOURCE_TYPE};
 
 bool source_is_common_option(const char *name)
 {
@@ -15,7 +18,9 @@ bool source_is_common_option(const char *name)
 const struct source_type *source_type_of(const struct relation *relation, struct error *error)
 {
     const struct option *connector = option_find(relation->options, "connector");
+    struct suggestion suggestion = {.wanted = connector ? connector->value : ""};
     for (size_t i = 0; connector && i < COUNT_OF(SOURCE_TYPES); i++) {
+        suggestion_consider(&suggestion, SOURCE_TYPES[i]->name);
         if (strcmp(SOURCE_TYPES[i]->name, connector->value) == 0)
             return SOURCE_TYPES[i]->check(relation, error) ? SOURCE_TYPES[i] : NULL;
     }
@@ -26,6 +31,7 @@ const struct source_type *source_type_of(const struct relation *relation, struct
         error_set(error, ERROR_INVALID, "%s: the table \"%s\" has no connector", relation->place,
                   relation->name);
     error_set_hint(error, "use WITH (connector = 'file', path = '...')");
+    suggestion_offer(&suggestion, error);
     return NULL;
 }
 

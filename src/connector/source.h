@@ -1,4 +1,4 @@
-/* The interface of every source.
+/* The interface of every source but PostgreSQL, which has its own in postgres/postgres_source.h.
  *
  * A step's input is cut into lanes, each a stretch that follows the one before. One thread calls
  * `begin_step`; each lane is then read by one thread, side by side with the others; one thread
@@ -8,6 +8,8 @@
 #pragma once
 
 #include "connector/connector.h"
+#include "operator/split_watermarks.h"
+#include "store/slots.h"
 #include "value/batch.h"
 
 struct source_config {
@@ -18,7 +20,17 @@ struct source_config {
     bool once;             /* read what is there at the start, and no more */
     bool skip_bad_records; /* else stop at the first */
     struct warner warner;
+    const struct slots *slots;    /* in a cluster, whose partitions to read; else NULL */
+    size_t first_partition_count; /* in a cluster, what the topic had when that began; else 0 */
+    /* If not empty, a saved position of the same source. This one then gives exactly the records
+     * that it covers, or fails, and tells no other system how far it is. It needs `once`. */
+    struct slice replayed;
 };
+
+/* How much of a record pawl_rejects keeps. */
+#define REJECT_TEXT_BYTES (64 * KIB)
+/* A lane ends early once its rejects take this much. */
+#define MOST_REJECT_BYTES (2 * MIB)
 
 /* A record that was skipped. */
 struct reject {
@@ -49,17 +61,31 @@ struct source_wait {
     int64_t deadline_ms; /* or at this time on the steady clock */
     /* What the user should know about the wait, such as that no file matches; else NULL. */
     const struct error *problem;
+    bool wants_checkpoint; /* at once, since a later run could not find this position again */
 };
 
 struct split_status {
     uint64_t number; /* stays the same through renames */
     const char *id;
     uint64_t position;
+    bool has_lag;
+    uint64_t lag; /* how far its end was past the position, when last seen */
 };
 
 struct split_list {
     struct split_status *splits; /* by rising number */
     size_t count;
+};
+
+/* How much input there is now, and how much of that is still to be read. */
+struct source_extent {
+    enum {
+        EXTENT_UNKNOWN,
+        EXTENT_BYTES,
+        EXTENT_RECORDS
+    } unit;
+    uint64_t unread;
+    uint64_t total; /* only for bytes */
 };
 
 struct source {
@@ -91,6 +117,8 @@ struct source_type {
     bool (*end_step)(struct source *source, struct source_outcome *outcome, struct error *error);
 
     struct source_wait (*wait)(struct source *source);
+    /* Also counts what has come while the source was held back. May be NULL. */
+    struct source_extent (*measure)(struct source *source);
 
     /* Appends the position after the last step, in a form with its own version. */
     void (*save)(const struct source *source, struct buffer *position);
@@ -98,10 +126,15 @@ struct source_type {
     uint64_t (*revision)(const struct source *source);
     /* Told each saved position once a checkpoint has made it durable. May be NULL. */
     void (*acknowledge)(struct source *source, struct slice position);
+    /* For a source whose splits have no order between them, and whose steps read one each; else
+     * NULL. The first is asked after `end_step`. The second is then told the split's new watermark.
+     */
+    struct split_watermarks (*step_watermarks)(const struct source *source);
+    void (*note_watermark)(struct source *source, int64_t own_us);
     /* Lists the splits in a saved position, without touching the input. */
     bool (*list_splits)(struct slice position, struct arena *arena, struct split_list *list,
                         struct error *error);
-    /* Succeeds if reading from the beginning would give again all that the position covers. */
+    /* Succeeds if all that the position covers can be replayed. */
     bool (*check_history)(const struct source_config *config, struct slice position,
                           struct error *error);
 };

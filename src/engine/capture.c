@@ -16,20 +16,6 @@ struct sweep {
     struct scan scan;
 };
 
-/* Followers of a changelog must not see a part of a source transaction. */
-static bool note_boundary(struct engine *engine, bool is_inside, struct error *error)
-{
-    struct record *record = &engine->record;
-    for (size_t i = 0; is_inside != record->is_inside_transaction && i < record->relation_count;
-         i++) {
-        struct relation_record *relation = &record->relations[i];
-        relation->shown_end = is_inside ? relation->progress.log_end : UINT64_MAX;
-        TRY(!engine->tables[i] || table_show_up_to(engine->tables[i], relation->shown_end, error));
-    }
-    record->is_inside_transaction = is_inside;
-    return true;
-}
-
 /* A load is complete only once the batches that hold its rows have been delivered. */
 static bool note_load_end(struct engine *engine, const struct relation *source, struct error *error)
 {
@@ -93,6 +79,14 @@ static bool sweep_some(struct engine *engine, struct capture *capture, struct er
            note_load_end(engine, table->relation, error);
 }
 
+/* A plain copy has a position of its own if its source was loaded again without it. */
+static struct relation_record *position_owner(struct engine *engine, const struct sink *copy)
+{
+    return copy->record->position.size
+               ? copy->record
+               : &engine->record.relations[copy->relation->sink.copied->index];
+}
+
 /* Several databases can be copied to one target. */
 static bool has_all_loaded(struct engine *engine, const struct outbox *outbox, bool *has_all,
                            struct error *error)
@@ -101,9 +95,10 @@ static bool has_all_loaded(struct engine *engine, const struct outbox *outbox, b
     captures_save(engine);
     for (size_t i = 0; status.is_loaded && i < engine->sink_count; i++) {
         const struct relation *copied = engine->sinks[i].relation->sink.copied;
-        TRY(!copied || engine->sinks[i].outbox != outbox ||
-            postgres_position_describe(
-                buffer_slice(&engine->record.relations[copied->index].position), &status, error));
+        if (!copied || engine->sinks[i].outbox != outbox)
+            continue;
+        const struct relation_record *owner = position_owner(engine, &engine->sinks[i]);
+        TRY(postgres_position_describe(buffer_slice(&owner->position), &status, error));
     }
     *has_all = status.is_loaded;
     return true;
@@ -171,9 +166,10 @@ static bool take_parcels(struct engine *engine, struct capture *capture, bool *h
             TRY(route(engine, capture, &event, &routing, error));
         assert(reader_finished(&reader));
     }
+    if (*has_worked)
+        engine->is_inside_source_transaction = is_inside;
     return !*has_worked ||
-           (note_boundary(engine, is_inside, error) &&
-            (!routing.mirror || mirror_flush(routing.mirror, error)) &&
+           ((!routing.mirror || mirror_flush(routing.mirror, error)) &&
             step_finish(engine, error) &&
             (!routing.loaded || note_load_end(engine, routing.loaded->relation, error)));
 }
@@ -193,7 +189,7 @@ bool capture_step(struct engine *engine, struct capture *capture, bool *has_work
 
 struct capture *capture_inside_transaction(const struct engine *engine)
 {
-    for (size_t i = 0; engine->record.is_inside_transaction && i < engine->capture_count; i++) {
+    for (size_t i = 0; engine->is_inside_source_transaction && i < engine->capture_count; i++) {
         if (postgres_source_is_inside_transaction(engine->captures[i].source))
             return &engine->captures[i];
     }
@@ -219,6 +215,12 @@ void captures_save(struct engine *engine)
             struct relation_record *record = capture->tables[t].record;
             buffer_clear(&record->position);
             record->records = postgres_source_save(capture->source, t, &record->position);
+            for (struct sink *copy = capture->tables[t].copies; copy; copy = copy->next_copy) {
+                if (copy->record == record || !copy->record->position.size)
+                    continue;
+                buffer_clear(&copy->record->position);
+                postgres_source_save(capture->source, t, &copy->record->position);
+            }
         }
     }
 }
@@ -234,21 +236,41 @@ static void add_destination(struct capture *capture, struct sink *sink)
     capture->destinations[capture->destination_count++] = sink;
 }
 
+/* The source's own is at `first`. Copies that were set apart together stay together. */
+static struct followed_table *table_for_copy(struct engine *engine, struct capture *capture,
+                                             size_t first, const struct sink *copy)
+{
+    struct relation_record *owner = position_owner(engine, copy);
+    if (owner != copy->record)
+        return &capture->tables[first];
+    for (size_t t = first + 1; t < capture->table_count; t++) {
+        if (slice_equal(buffer_slice(&capture->tables[t].record->position),
+                        buffer_slice(&owner->position)))
+            return &capture->tables[t];
+    }
+    capture->tables[capture->table_count] =
+        (struct followed_table){.relation = copy->relation->sink.copied, .record = owner};
+    return &capture->tables[capture->table_count++];
+}
+
 static bool lay_out(struct engine *engine, struct capture *capture, struct relation_list sources,
                     struct error *error)
 {
-    capture->tables = ARENA_NEW(&engine->arena, struct followed_table, sources.count);
+    capture->tables =
+        ARENA_NEW(&engine->arena, struct followed_table, sources.count + engine->sink_count);
     capture->destinations = ARENA_NEW(&engine->arena, struct sink *, engine->outbox_count);
     if (!capture->tables || !capture->destinations)
         return FAIL_MEMORY(error);
     for (size_t t = 0; t < sources.count; t++) {
         const struct relation *relation = sources.relations[t];
-        struct followed_table *table = &capture->tables[capture->table_count++];
-        *table = (struct followed_table){relation, &engine->record.relations[relation->index],
-                                         graph_table_stage(engine->graph, relation), NULL};
+        size_t first = capture->table_count++;
+        capture->tables[first] =
+            (struct followed_table){relation, &engine->record.relations[relation->index],
+                                    graph_table_stage(engine->graph, relation), NULL};
         for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
             if (sink->relation->sink.copied != relation)
                 continue;
+            struct followed_table *table = table_for_copy(engine, capture, first, sink);
             sink->next_copy = table->copies;
             table->copies = sink;
             add_destination(capture, sink);
@@ -286,7 +308,8 @@ bool captures_start(struct engine *engine, struct error *error)
 {
     const struct definition *definition = engine->config.definition;
     engine->captures = ARENA_NEW(&engine->arena, struct capture, definition->database_count);
-    engine->spool_folder = arena_printf(&engine->arena, "%s/spools", engine->directory);
+    engine->spool_folder =
+        arena_copy(&engine->arena, slice_of(directory_spool_folder(engine->directory).text));
     if (!engine->captures || !engine->spool_folder)
         return FAIL_MEMORY(error);
     for (size_t i = 0; i < definition->database_count; i++) {
@@ -299,7 +322,9 @@ bool captures_start(struct engine *engine, struct error *error)
 
 bool captures_find_boundary(struct engine *engine, struct error *error)
 {
-    return capture_inside_transaction(engine) || note_boundary(engine, false, error);
+    engine->is_inside_source_transaction = capture_inside_transaction(engine) != NULL;
+    boundary_remember(engine);
+    return boundary_note(engine, error);
 }
 
 void captures_name_slots(const struct engine *engine)

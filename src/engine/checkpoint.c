@@ -2,8 +2,8 @@
  *
  * 1. The run is synced, and so are the changelogs and outboxes up to the record's offsets.
  * 2. The record is renamed into place. This is the commit. Sources are told, and the staged
- *    batches go out.
- * 3. The run is applied to the store, and old segments of the logs go.
+ *    batches and waiting calls go out.
+ * 3. The run is applied to the store, and old segments of the logs go unless a backup needs them.
  *
  * After a failure the same capture is written again, from the stage that failed. Its keys stay in
  * memory until then, and no later checkpoint starts. */
@@ -18,7 +18,9 @@
 static bool write_state(const struct engine *engine, struct error *error)
 {
     publisher_hurry(engine->publisher);
-    return failpoint("checkpoint_captured", error) && store_write_run(engine->store, error) &&
+    return failpoint("checkpoint_captured", error) &&
+           (!engine->cluster || cluster_commit(engine, error)) &&
+           store_write_run(engine->store, error) &&
            publisher_wait(engine->publisher, engine->checkpointer.ticket, INT64_MAX, error);
 }
 
@@ -33,13 +35,16 @@ static bool apply(const struct engine *engine, struct error *error)
 {
     TRY(failpoint("checkpoint_committed", error) && store_apply_run(engine->store, error) &&
         failpoint("checkpoint_applied", error));
+    if (directory_logs_are_held(&engine->lock))
+        return true;
     for (size_t i = 0; i < engine->record.relation_count; i++) {
         const struct table *table = engine->tables[i];
         struct log_retention retention = engine->checkpointer.retentions[i];
         bool may_be_due = retention.end > retention.bytes || retention.since_us > 0;
-        TRY(!table || !may_be_due || log_trim(table->log.folder, retention, error));
+        TRY(!table || !table->log.folder || !may_be_due ||
+            log_trim(table->log.folder, retention, error));
     }
-    return outboxes_trim(engine, error);
+    return outboxes_trim(engine, error) && calls_prune(engine, error);
 }
 
 static void *write_checkpoint(void *argument)
@@ -62,6 +67,7 @@ static void *write_checkpoint(void *argument)
 static bool start_writing(struct engine *engine, struct error *error)
 {
     engine->checkpointer.thread_is_done = false;
+    engine->checkpointer.tried_ms = clock_steady_ms();
     return thread_start(&engine->checkpointer.thread, THREAD_STACK_BYTES, write_checkpoint, engine,
                         error);
 }
@@ -84,11 +90,13 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
     struct record *record = &engine->record;
     assert(checkpointer->stage == CHECKPOINT_NONE);
     checkpointer->started_ms = clock_steady_ms();
+    checkpointer->dirty_bytes = store_usage(engine->store).dirty_bytes;
     TRY(outboxes_seal(engine, error));
     checkpointer->ticket = publisher_ticket(engine->publisher);
     record->time_us = clock_wall_us();
     step_save_positions(engine);
-    TRY(store_capture(engine->store, engine->pool, &record->run, error) &&
+    TRY((!engine->cluster || cluster_mark(engine, error)) &&
+        store_capture(engine->store, engine->pool, &record->run, error) &&
         record_encode(record, &checkpointer->record, error));
     for (size_t i = 0; i < record->relation_count; i++) {
         if (engine->tables[i])
@@ -103,6 +111,7 @@ bool checkpoint_begin(struct engine *engine, struct error *error)
     }
     for (size_t i = 0; i < engine->capture_count; i++)
         postgres_source_mark(engine->captures[i].source);
+    calls_mark(engine);
     engine->has_changes = false;
     checkpointer->retry_pause_ms = RETRY_MIN_MS;
     checkpointer->captures++;
@@ -134,6 +143,18 @@ bool engine_checkpoint(struct engine *engine, struct error *error)
            lobby_await_commit(&engine->lobby, capture, error);
 }
 
+static void show_record(struct engine *engine)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    monitor_enter(&engine->lobby.monitor);
+    struct buffer before = engine->lobby.committed;
+    engine->lobby.committed = checkpointer->record;
+    checkpointer->record = before;
+    engine->lobby.committed_capture = checkpointer->captures;
+    monitor_notify(&engine->lobby.monitor);
+    monitor_leave(&engine->lobby.monitor);
+}
+
 static void note_commit(struct engine *engine)
 {
     struct checkpointer *checkpointer = &engine->checkpointer;
@@ -145,15 +166,11 @@ static void note_commit(struct engine *engine)
             feed->source->type->acknowledge(feed->source, buffer_slice(&feed->captured));
     }
     for (size_t i = 0; i < engine->capture_count; i++)
-        postgres_source_acknowledge(engine->captures[i].source);
+        postgres_source_acknowledge(engine->captures[i].source,
+                                    directory_logs_are_held(&engine->lock));
     outboxes_release(engine);
-    monitor_enter(&engine->lobby.monitor);
-    struct buffer before = engine->lobby.committed;
-    engine->lobby.committed = checkpointer->record;
-    checkpointer->record = before;
-    engine->lobby.committed_capture = checkpointer->captures;
-    monitor_notify(&engine->lobby.monitor);
-    monitor_leave(&engine->lobby.monitor);
+    calls_release(engine);
+    show_record(engine);
 }
 
 /* Returns whether the try succeeded. */
@@ -171,6 +188,7 @@ static bool end_try(struct engine *engine)
         return false;
     }
     store_persisted(engine->store);
+    engine->memory.persisted_letters = engine->calls.captured_removals;
     checkpointer->problem.error.kind = ERROR_NONE;
     checkpointer->stage = CHECKPOINT_NONE;
     return true;
@@ -181,9 +199,8 @@ bool checkpoint_poll(struct engine *engine, struct error *error)
     struct checkpointer *checkpointer = &engine->checkpointer;
     note_commit(engine);
     if (checkpointer->thread.started) {
-        if (checkpointer->thread_is_done)
-            end_try(engine);
-        return true;
+        return !checkpointer->thread_is_done || !end_try(engine) || !engine->cluster ||
+               cluster_persisted(engine, error);
     }
     return checkpointer->stage == CHECKPOINT_NONE ||
            clock_steady_ms() < checkpointer->retry_at_ms || start_writing(engine, error);
@@ -195,4 +212,32 @@ bool checkpoint_await(struct engine *engine, struct error *error)
         return true;
     *error = engine->checkpointer.error;
     return false;
+}
+
+bool checkpoint_locally(struct engine *engine, struct error *error)
+{
+    struct buffer *bytes = &engine->checkpointer.record;
+    TRY(store_capture(engine->store, engine->pool, &engine->record.run, error) &&
+        record_encode(&engine->record, bytes, error) && store_write_run(engine->store, error) &&
+        directory_commit(engine->directory, buffer_slice(bytes), error) &&
+        store_apply_run(engine->store, error));
+    store_persisted(engine->store);
+    show_record(engine);
+    return true;
+}
+
+bool checkpoint_abandon(struct engine *engine, struct error *error)
+{
+    struct checkpointer *checkpointer = &engine->checkpointer;
+    TRY(!checkpointer->thread.started || !end_try(engine) || cluster_persisted(engine, error));
+    /* The record may name a run that the store has not got. Only recovery can put that right. */
+    if (checkpointer->stage > CHECKPOINT_CAPTURED) {
+        *error = checkpointer->error;
+        return false;
+    }
+    store_forget(engine->store);
+    checkpointer->stage = CHECKPOINT_NONE;
+    checkpointer->problem.error.kind = ERROR_NONE;
+    checkpointer->is_requested = engine->has_changes = false;
+    return true;
 }

@@ -2,40 +2,22 @@
 
 #include "base/clock.h"
 #include "base/failpoint.h"
-#include "base/hash.h"
 #include "base/thread.h"
-#include "store/envelope.h"
+#include "engine/delivery.h"
 #include "store/log.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define RETRY_MIN_MS 50
-#define RETRY_MAX_MS 2000
-#define LEDGER_CHECK_MS 1000
-#define SILENCE_PATIENCE_MS 30000
-/* Batches that have piled up share a transaction, up to about this size. */
-#define DELIVERY_BYTES (64 * MIB)
-
-struct known_shape {
-    struct arena memory;
-    uint64_t hash;
-    struct row_shape shape;
-};
-
 struct courier {
     struct courier_config config;
     struct thread thread;
     atomic_bool stopping;
-    /* When the target was last asked something that it should answer soon, or 0. */
-    _Atomic int64_t asked_ms;
 
     /* Only the thread's. */
-    struct target *target;
+    struct deliverer deliverer;
     struct batch_id ledger;
     bool overwrites_ledger;
-    uint64_t beginning_load; /* the table of the event that is being written, if it begins one */
-    struct buffer shapes;    /* of struct known_shape, by table */
 
     struct monitor monitor; /* guards the rest; only the thread writes the state */
     struct batch_mark staged;
@@ -44,54 +26,7 @@ struct courier {
 
 static bool fail_unreadable(const struct courier *courier, struct error *error)
 {
-    return FAIL_DAMAGED(error, courier->config.log_folder, "a staged batch cannot be decoded");
-}
-
-static struct known_shape *shape_of(struct courier *courier, uint64_t table)
-{
-    while (BUFFER_COUNT(&courier->shapes, struct known_shape) <= table && !courier->shapes.failed)
-        buffer_append(&courier->shapes, &(struct known_shape){0}, sizeof(struct known_shape));
-    return courier->shapes.failed ? NULL
-                                  : &BUFFER_ITEMS(&courier->shapes, struct known_shape)[table];
-}
-
-static bool learn_shape(struct known_shape *known, struct slice encoded, struct error *error)
-{
-    uint64_t hash = hash_bytes(encoded);
-    if (known->hash == hash)
-        return true;
-    arena_reset(&known->memory);
-    known->hash = 0;
-    TRY(row_shape_read(encoded, &known->memory, &known->shape, error));
-    known->hash = hash;
-    return true;
-}
-
-static bool write_events(struct courier *courier, struct reader *events, struct error *error)
-{
-    courier->asked_ms = clock_steady_ms();
-    for (struct event event; event_read(events, &event);) {
-        struct known_shape *known = shape_of(courier, event.table);
-        if (!known)
-            return FAIL_MEMORY(error);
-        if (event.kind == EVENT_SHAPE) {
-            TRY(learn_shape(known, event.body, error));
-            continue;
-        }
-        /* Building an index or emptying a table may take any time. */
-        bool may_be_slow = event.kind >= EVENT_LOAD_BEGIN || event.kind == EVENT_TRUNCATE;
-        if (may_be_slow)
-            courier->asked_ms = 0;
-        courier->beginning_load = event.kind == EVENT_LOAD_BEGIN ? event.table : 0;
-        bool has_table = event_has_table(event.kind);
-        TRY((!has_table || known->hash || fail_unreadable(courier, error)) &&
-            courier->config.type->write(courier->target, has_table ? &known->shape : NULL, &event,
-                                        error));
-        courier->beginning_load = 0;
-        if (may_be_slow)
-            courier->asked_ms = clock_steady_ms();
-    }
-    return !events->failed || fail_unreadable(courier, error);
+    return deliverer_fail_unreadable(&courier->deliverer, error);
 }
 
 /* Reads on to the next seal, and gives its batch. */
@@ -110,7 +45,7 @@ static bool read_batch(struct courier *courier, struct log_reader *log, bool is_
             return reader_finished(&record) || fail_unreadable(courier, error);
         }
         TRY((kind == OUTBOX_EVENTS || fail_unreadable(courier, error)) &&
-            (!is_written || write_events(courier, &record, error)));
+            (!is_written || deliverer_write(&courier->deliverer, &record, error)));
     }
 }
 
@@ -136,7 +71,7 @@ static bool deliver(struct courier *courier, struct batch_mark staged, struct er
     }
     log_reader_close(&log);
     TRY(ok && failpoint("delivery_written", error) &&
-        courier->config.type->commit(courier->target, courier->ledger, to.id, error) &&
+        courier->config.type->commit(courier->deliverer.target, courier->ledger, to.id, error) &&
         failpoint("delivery_committed", error));
     note_delivered(courier, to);
     return true;
@@ -181,24 +116,17 @@ static bool match_ledger(struct courier *courier, struct batch_id ledger, struct
     return true;
 }
 
-static void close_target(struct courier *courier)
-{
-    if (courier->target)
-        courier->config.type->close(courier->target);
-    courier->target = NULL;
-}
-
 static bool visit_target(struct courier *courier, struct batch_mark staged, struct error *error)
 {
     const struct sink_type *type = courier->config.type;
     struct batch_id ledger;
-    courier->asked_ms = clock_steady_ms();
-    if (!courier->target)
+    courier->deliverer.asked_ms = clock_steady_ms();
+    if (!courier->deliverer.target)
         TRY(folder_ensure(courier->config.target.own_folder, error) &&
-            (courier->target = type->open(&courier->config.target, &ledger, error)) &&
+            (courier->deliverer.target = type->open(&courier->config.target, &ledger, error)) &&
             match_ledger(courier, ledger, staged, error));
     else if (courier->state.delivered.end == staged.end)
-        TRY(type->read_ledger(courier->target, &ledger, error) &&
+        TRY(type->read_ledger(courier->deliverer.target, &ledger, error) &&
             match_ledger(courier, ledger, staged, error));
     return courier->state.delivered.end == staged.end ||
            (failpoint("delivery_begun", error) && deliver(courier, staged, error));
@@ -207,8 +135,9 @@ static bool visit_target(struct courier *courier, struct batch_mark staged, stru
 static enum courier_verdict judge_failure(const struct courier *courier, const struct error *error)
 {
     bool is_lasting = error->kind != ERROR_IO && error->kind != ERROR_BUSY;
-    return error->kind == ERROR_DAMAGED || (is_lasting && courier->target) ? COURIER_REFUSED
-                                                                           : COURIER_UNSURE;
+    return error->kind == ERROR_DAMAGED || (is_lasting && courier->deliverer.target)
+               ? COURIER_REFUSED
+               : COURIER_UNSURE;
 }
 
 /* Returns false once the courier is to stop. */
@@ -228,7 +157,7 @@ static bool await_work(struct courier *courier, int64_t due_ms, struct batch_mar
 static void *run_courier(void *argument)
 {
     struct courier *courier = argument;
-    int64_t pause_ms = RETRY_MIN_MS;
+    int64_t pause_ms = DELIVERY_RETRY_MIN_MS;
     struct batch_mark staged;
     /* A target is left alone until there is something for it. */
     for (int64_t due_ms = courier->state.verdict == COURIER_WELL ? INT64_MAX : 0;
@@ -236,23 +165,24 @@ static void *run_courier(void *argument)
         struct error error = {0};
         bool ok = visit_target(courier, staged, &error);
         enum courier_verdict verdict = ok ? COURIER_WELL : judge_failure(courier, &error);
-        courier->asked_ms = 0;
+        courier->deliverer.asked_ms = 0;
         if (ok)
             error.kind = ERROR_NONE;
         else
-            close_target(courier);
+            deliverer_close(&courier->deliverer);
         bool is_final = error.kind == ERROR_DAMAGED || error.kind == ERROR_BUSY;
         due_ms = is_final ? INT64_MAX : clock_steady_ms() + (ok ? LEDGER_CHECK_MS : pause_ms);
-        pause_ms = ok ? RETRY_MIN_MS : MIN(2 * pause_ms, RETRY_MAX_MS);
+        pause_ms = ok ? DELIVERY_RETRY_MIN_MS : MIN(2 * pause_ms, DELIVERY_RETRY_MAX_MS);
         monitor_enter(&courier->monitor);
         courier->state.problem = error;
         courier->state.verdict = verdict;
-        courier->state.refused_load = error.kind == ERROR_DAMAGED ? courier->beginning_load : 0;
-        courier->beginning_load = 0;
+        courier->state.refused_load =
+            error.kind == ERROR_DAMAGED ? courier->deliverer.beginning_load : 0;
+        courier->deliverer.beginning_load = 0;
         monitor_leave(&courier->monitor);
         bell_ring(courier->config.bell);
     }
-    close_target(courier);
+    deliverer_close(&courier->deliverer);
     return NULL;
 }
 
@@ -264,6 +194,8 @@ struct courier *courier_start(const struct courier_config *config,
         return FAIL_MEMORY_NULL(error);
     courier->config = *config;
     courier->config.target.stopping = &courier->stopping;
+    courier->deliverer.origin = config->log_folder;
+    courier->deliverer.tables = config->tables;
     courier->overwrites_ledger = record->overwrites_ledger;
     courier->staged = record->staged;
     courier->state.delivered = record->delivered;
@@ -284,9 +216,6 @@ void courier_stop(struct courier *courier)
     monitor_notify(&courier->monitor);
     monitor_leave(&courier->monitor);
     thread_join(&courier->thread);
-    for (size_t i = 0; i < BUFFER_COUNT(&courier->shapes, struct known_shape); i++)
-        arena_free(&BUFFER_ITEMS(&courier->shapes, struct known_shape)[i].memory);
-    buffer_free(&courier->shapes);
     monitor_destroy(&courier->monitor);
     free(courier);
 }
@@ -306,10 +235,5 @@ void courier_look(struct courier *courier, struct courier_state *state)
     monitor_enter(&courier->monitor);
     *state = courier->state;
     monitor_leave(&courier->monitor);
-    int64_t asked_ms = courier->asked_ms;
-    if (state->problem.kind == ERROR_NONE && asked_ms &&
-        clock_steady_ms() - asked_ms > SILENCE_PATIENCE_MS) {
-        error_set(&state->problem, ERROR_IO, "the target has not answered for half a minute");
-        error_set_hint(&state->problem, "see whether it is overloaded or suspended");
-    }
+    deliverer_check_silence(&courier->deliverer, &state->problem);
 }

@@ -17,6 +17,7 @@ struct courier_config {
     const struct sink_type *type;
     struct target_config target; /* the courier sets `stopping` */
     const char *log_folder;
+    uint64_t *tables;        /* as a deliverer has them */
     const struct bell *bell; /* rings when the state has changed */
 };
 

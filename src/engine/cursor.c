@@ -1,7 +1,9 @@
 #include "engine/cursor.h"
 
-#include "operator/aggregate.h"
+#include "engine/join_cursor.h"
+#include "engine/rank_cursor.h"
 #include "operator/graph.h"
+#include "operator/window/window.h"
 #include "table/table_scan.h"
 
 #include <stdlib.h>
@@ -15,6 +17,8 @@ struct cursor {
     struct cursor *input; /* opened when it is first needed */
     size_t inputs_opened;
 
+    struct rank_cursor *ranks;
+    struct join_cursor *join;
     struct transform *transform;
     struct arena input_arena, output_arena;
 
@@ -41,6 +45,8 @@ static bool prepare(struct cursor *cursor, struct error *error)
         uint32_t space = context->observer->spaces[plan->relation->index].first + ROWS_SPACE;
         TRY(layout_of_relation(plan->relation, &cursor->arena, &cursor->layout, error));
         start_scan(cursor, context->snapshot, (struct key_range){space, context->key});
+    } else if (plan->kind == PLAN_JOIN) {
+        TRY(cursor->join = join_cursor_open(plan, cursor->context, error));
     } else if (plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT ||
                plan->kind == PLAN_UNNEST) {
         TRY(cursor->transform = transform_create(plan, error));
@@ -67,6 +73,8 @@ void cursor_close(struct cursor *cursor)
     if (!cursor)
         return;
     cursor_close(cursor->input);
+    rank_cursor_close(cursor->ranks);
+    join_cursor_close(cursor->join);
     transform_destroy(cursor->transform);
     if (cursor->is_scanning)
         table_scan_close(&cursor->scan);
@@ -96,7 +104,7 @@ static bool next_input(struct cursor *cursor, struct batch *batch, struct error 
     return true;
 }
 
-static bool fail_on_fault(const struct faults *faults, struct selection selected,
+bool cursor_fail_on_fault(const struct faults *faults, struct selection selected,
                           struct error *error)
 {
     for (size_t i = 0; faults->count && i < selected.count; i++) {
@@ -121,55 +129,70 @@ static bool next_transformed(struct cursor *cursor, struct batch *batch, struct 
         struct faults faults = {0};
         arena_reset(&cursor->input_arena);
         TRY(transform_start(cursor->transform, batch, &cursor->input_arena, &faults, error) &&
-            fail_on_fault(&faults, batch->selected, error));
+            cursor_fail_on_fault(&faults, batch->selected, error));
     }
 }
 
-/* Moves the groups to the disk when they outgrow their memory. */
-static bool relieve(struct store *store, const char *folder, size_t memory_bytes,
-                    struct error *error)
+struct store *cursor_open_scratch(struct cursor_context *context, struct error *error)
+{
+    struct path folder = path_of("%s/%zu", context->scratch, context->scratch_stores++);
+    size_t bytes = context->observer->budget.query;
+    return store_open(&(struct store_config){folder.text, 0, bytes / 8, bytes / 4}, error);
+}
+
+/* Each shard takes a page, however little is in it. */
+static size_t scratch_bytes(const struct cursor_context *context)
+{
+    return context->observer->budget.query + SHARD_COUNT * PAGE_BYTES;
+}
+
+bool cursor_relieve_scratch(const struct cursor_context *context, struct store *store,
+                            struct error *error)
 {
     uint64_t run;
-    if (store_usage(store).bytes < memory_bytes)
+    if (store_usage(store).bytes < scratch_bytes(context))
         return true;
-    TRY(folder_ensure(folder, error) && store_capture(store, NULL, &run, error) &&
+    TRY(folder_ensure(context->scratch, error) && store_capture(store, NULL, &run, error) &&
         store_apply_run(store, error));
     store_persisted(store);
     return store_tidy(store, NULL, 0, error);
 }
 
+bool cursor_check_cancelled(const struct cursor_context *context, struct error *error)
+{
+    return !context->is_cancelled || !context->is_cancelled(context->cancel_context) ||
+           FAIL(error, ERROR_BUSY, "the query was cancelled");
+}
+
 static bool fill_groups(struct cursor *cursor, struct stage *stage, struct lane *lane,
                         struct error *error)
 {
-    /* Each shard takes a page, however little is in it. */
-    size_t memory_bytes = cursor->context->observer->budget.query + SHARD_COUNT * PAGE_BYTES;
-    TRY(aggregate_prime(stage, error));
+    TRY(window_is_needed(cursor->plan) || aggregate_prime(stage, error));
     for (bool at_end = false; !at_end;) {
         struct batch batch;
         TRY(next_input(cursor, &batch, error));
         at_end = !batch.selected.count;
         TRY(at_end || stage->type->accept(stage, lane, &(struct delivery){.batch = batch}, error));
-        if (at_end || stage_inbox_bytes(stage, 0) > memory_bytes / 4)
+        if (at_end || stage_inbox_bytes(stage, 0) > scratch_bytes(cursor->context) / 4)
             TRY(stage_run(stage, cursor->store, NULL, lane, error) &&
-                relieve(cursor->store, cursor->context->scratch, memory_bytes, error));
+                cursor_relieve_scratch(cursor->context, cursor->store, error));
     }
     return true;
 }
 
 static bool compute_groups(struct cursor *cursor, struct error *error)
 {
-    struct cursor_context *context = cursor->context;
-    struct path folder = path_of("%s/%zu", context->scratch, context->scratch_stores++);
-    struct store_config store = {folder.text, 0, context->observer->budget.query / 8,
-                                 context->observer->budget.query / 4};
     TRY(layout_of_plan(cursor->plan, &cursor->arena, &cursor->layout, error) &&
-        (cursor->store = store_open(&store, error)));
+        (cursor->store = cursor_open_scratch(cursor->context, error)));
 
     struct stage_config config = {
         .layout = &cursor->layout, .space = GROUPS_SPACE, .lane_count = 1};
     struct lane *lane = lanes_create(1, error);
-    struct stage *stage =
-        lane ? aggregate_create(cursor->plan, &config, GROUPS_SPACE + 1, error) : NULL;
+    struct window_config sessions = {.first_extra_space = GROUPS_SPACE + 1};
+    struct stage *stage = !lane ? NULL
+                          : window_is_needed(cursor->plan)
+                              ? window_create(cursor->plan, &config, &sessions, error)
+                              : aggregate_create(cursor->plan, &config, GROUPS_SPACE + 1, error);
     bool ok = stage && fill_groups(cursor, stage, lane, error);
     stage_destroy(stage);
     lanes_destroy(lane, 1);
@@ -192,10 +215,17 @@ bool cursor_next(struct cursor *cursor, struct batch *batch, struct error *error
     case PLAN_AGGREGATE:
         TRY(cursor->is_scanning || compute_groups(cursor, error));
         return table_scan_next(&cursor->scan, batch, error);
+    case PLAN_RANK:
+        TRY(cursor->ranks ||
+            (cursor->ranks = rank_cursor_open(cursor->plan, cursor->context, error)));
+        return rank_cursor_next(cursor->ranks, batch, error);
     case PLAN_SCAN:
-        if (context->is_cancelled && context->is_cancelled(context->cancel_context))
-            return FAIL(error, ERROR_BUSY, "the query was cancelled");
-        return table_scan_next(&cursor->scan, batch, error);
+        return cursor_check_cancelled(context, error) &&
+               table_scan_next(&cursor->scan, batch, error);
+    case PLAN_JOIN:
+        return join_cursor_next(cursor->join, batch, error);
+    case PLAN_CALL: /* the planner has refused it */
+        return FAIL(error, ERROR_INVALID, "a query cannot make a durable call");
     default:
         return next_transformed(cursor, batch, error);
     }

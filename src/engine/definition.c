@@ -22,6 +22,40 @@ static bool add_to_database(struct definition *definition, const struct relation
     return true;
 }
 
+static bool is_call(const struct plan *plan)
+{
+    return plan->kind == PLAN_CALL;
+}
+
+static bool check_races(const struct pipeline_plan *plan, struct error *error)
+{
+    const struct relation *keeper = NULL;
+    TRY(!plan->function_count || plan_find_race(plan, is_call, &keeper, error));
+    if (!keeper)
+        return true;
+    error_set(error, ERROR_INVALID,
+              "%s: \"%s\" gets the same rows along two ways, and a call can delay one of them, so "
+              "an old row could replace a newer one",
+              keeper->place, keeper->name);
+    return FAIL_HINT(error, "make it one SELECT, with the call in a CASE");
+}
+
+static bool check_functions(struct definition *definition, struct error *error)
+{
+    const struct pipeline_plan *plan = definition->plan;
+    struct callee_list *callees = &definition->callees;
+    *callees = (struct callee_list){
+        ARENA_NEW(&definition->arena, struct callee, plan->function_count), plan->function_count};
+    if (!callees->all)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < callees->count; i++) {
+        callees->all[i] = callee_default(plan->functions[i]->name);
+        TRY(callee_declare(&callees->all[i], plan->functions[i], definition->folder,
+                           &definition->arena, error));
+    }
+    return check_races(plan, error);
+}
+
 static bool check_relations(struct definition *definition, bool is_test, struct error *error)
 {
     struct arena *arena = &definition->arena;
@@ -46,22 +80,30 @@ static bool check_relations(struct definition *definition, bool is_test, struct 
             TRY(definition->sink_types[i] = sink_type_of(relation, error));
         TRY(relation_options_of(relation, &definition->options[i], error));
     }
-    return true;
+    return check_functions(definition, error);
 }
+
+struct describer {
+    const struct definition *definition;
+    bool asks_anew;
+    bool has_used_stored;
+};
 
 /* Stored state keeps the columns that it was made with, whatever the server has now. */
 static bool describe_source(void *context, const struct relation *source, const char *variable,
                             struct buffer *columns, struct error *error)
 {
-    const struct definition *definition = context;
+    struct describer *describer = context;
+    const struct definition *definition = describer->definition;
     struct buffer bytes = {0};
     struct record stored = {0};
     bool ok = postgres_source_check(source, error) &&
-              (names_contain(definition->rebuilt, source->name) ||
+              (describer->asks_anew || names_contain(definition->rebuilt, source->name) ||
                directory_read_record(definition->directory, &bytes, &stored, error));
     const struct option *known = ok ? option_find(stored.variables, variable) : NULL;
     if (known)
         buffer_put_string(columns, known->value);
+    describer->has_used_stored |= known != NULL;
     record_free(&stored);
     buffer_free(&bytes);
     return ok && (known || postgres_source_describe(source, columns, error));
@@ -70,12 +112,19 @@ static bool describe_source(void *context, const struct relation *source, const 
 static bool make_plan(struct definition *definition, bool is_test, struct error *error)
 {
     static const struct option_list none;
+    struct describer describer = {.definition = definition};
     struct pipeline_text text = {definition->file, buffer_slice(&definition->sql),
-                                 .describe = describe_source, .context = definition,
+                                 .describe = describe_source, .context = &describer,
                                  .is_test = is_test};
     /* Only a file reads ${NAME} from the environment. */
     text.variables = *definition->path || is_test ? NULL : &none;
     struct pipeline_plan *plan = plan_pipeline(&text, error);
+    /* An edit may read a column that a table has gained since its columns were stored. */
+    if (!plan && describer.has_used_stored && strstr(error->message, "column")) {
+        struct error second;
+        describer.asks_anew = true;
+        plan = plan_pipeline(&text, &second);
+    }
     TRY(plan);
     pipeline_plan_destroy(definition->plan);
     definition->plan = plan;
@@ -98,6 +147,8 @@ static bool plan_text(struct definition *definition, const char *file, const cha
     TRY(make_plan(definition, is_test, error));
     for (size_t i = 0; i < definition->plan->settings.count; i++)
         TRY(settings_set(&definition->settings, definition->plan->settings.options[i], error));
+    if (is_test)
+        definition->settings.cluster = definition->settings.cluster_name = NULL;
     return check_relations(definition, is_test, error);
 }
 
@@ -131,8 +182,10 @@ bool definition_for_test(struct definition *definition, const char *sql,
 bool definition_rebuild(struct definition *definition, const char *name, struct error *error)
 {
     const struct relation *relation = relation_named(definition->plan, name);
+    /* A cluster refuses the rebuild, and its settings point into the plan. */
     return names_add(&definition->rebuilt, name, &definition->arena, error) &&
-           (!relation || !relation->is_mirrored ||
+           (!relation || !relation->is_mirrored || definition->settings.cluster ||
+            definition->settings.cluster_name ||
             (make_plan(definition, false, error) && check_relations(definition, false, error)));
 }
 
@@ -192,4 +245,12 @@ bool definition_shares_target(const struct definition *definition, size_t a, siz
     return type && type == definition->sink_types[b] && type->address_option &&
            strcmp(connector_option(relations[a], type->address_option, ""),
                   connector_option(relations[b], type->address_option, "")) == 0;
+}
+
+size_t definition_first_with_target(const struct definition *definition, size_t sink)
+{
+    size_t first = 0;
+    while (first < sink && !definition_shares_target(definition, first, sink))
+        first++;
+    return first;
 }

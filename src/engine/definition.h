@@ -4,6 +4,7 @@
 #include "connector/sink.h"
 #include "connector/source.h"
 #include "engine/settings.h"
+#include "operator/call/callee.h"
 
 struct relation_list {
     const struct relation **relations;
@@ -24,7 +25,9 @@ struct definition {
     struct relation_list *databases;         /* the PostgreSQL sources, by their url */
     size_t database_count;
     struct relation_options *options; /* by relation */
+    struct callee_list callees;       /* the functions that it creates */
     struct name_list rebuilt, removed;
+    bool may_repeat_calls, may_skip_lost_files; /* in the first run on a backup */
 };
 
 /* Changes nothing. It asks a PostgreSQL server for columns that neither the file nor the state
@@ -56,3 +59,5 @@ struct source_config definition_source_config(const struct definition *definitio
 
 /* Whether two relations are sinks with the same address. */
 bool definition_shares_target(const struct definition *definition, size_t a, size_t b);
+/* The first sink with this one's address, which may be this one. */
+size_t definition_first_with_target(const struct definition *definition, size_t sink);

@@ -3,19 +3,24 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/lock.h"
+#include "base/versions.h"
 #include "store/envelope.h"
+#include "store/log.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* The body is the time, the message and the hint. */
-static const struct file_format failure_format = {"PAWL-ERR", 1};
+static const struct file_format failure_format = {"PAWL-ERR", VERSION_OF_FAILURE};
 
 #define WRITER_BYTE 0
 #define READER_BYTE 1
+#define LOGS_BYTE 2
 #define PROCESS_DIGITS 20
 #define RECORD_MAX_BYTES GIB
+#define NOTE_MAX_BYTES MIB
 #define LOCK_POLL_MS 2
 /* A killed process keeps its lock for a moment, while the system takes its memory back. */
 #define WRITER_PATIENCE_MS 300
@@ -29,6 +34,31 @@ struct path directory_table_folder(const char *directory, const struct relation_
 struct path directory_outbox_folder(const char *directory, uint64_t outbox)
 {
     return path_of("%s/outboxes/%016" PRIx64, directory, outbox);
+}
+
+struct path directory_target_folder(const char *directory, uint64_t outbox)
+{
+    return path_of("%s/target", directory_outbox_folder(directory, outbox).text);
+}
+
+struct path directory_spool_folder(const char *directory)
+{
+    return path_of("%s/spools", directory);
+}
+
+struct path directory_journal_folder(const char *directory)
+{
+    return path_of("%s/journal", directory);
+}
+
+bool directory_check_journal(const char *directory, const struct record *record,
+                             struct error *error)
+{
+    bool is_needed = false;
+    for (size_t i = 0; i < record->relation_count; i++)
+        is_needed |= record->relations[i].mail.letters > 0;
+    return !is_needed || record_has_cluster(record) ||
+           log_check_begun(directory_journal_folder(directory).text, error);
 }
 
 /* A copy has another path, or at least other inodes. */
@@ -48,9 +78,16 @@ bool directory_remove(const char *directory, struct error *error)
                                         "tables",
                                         "outboxes",
                                         "spools",
+                                        "journal",
+                                        "slots",
+                                        "slots.new",
                                         "reloads",
+                                        "unparks",
                                         "run",
                                         "run.new",
+                                        "origin",
+                                        "origin.new",
+                                        UNFINISHED_BACKUP_NAME,
                                         "failure",
                                         "failure.new",
                                         CONTROL_SOCKET_NAME,
@@ -143,10 +180,38 @@ bool directory_lock_for_reading(const char *directory, struct file *lock, int64_
     return ok;
 }
 
+bool directory_hold_logs(const char *directory, struct file *hold, struct error *error)
+{
+    struct path path = path_of("%s/lock", directory);
+    struct file_info info;
+    bool taken; /* always, since nobody locks this byte for itself alone */
+    TRY(path_describe(path.text, &info, error));
+    return info.kind == FILE_MISSING || (file_open(hold, path.text, FILE_READ, error) &&
+                                         lock_try(hold, LOGS_BYTE, LOCK_SHARED, &taken, error));
+}
+
+bool directory_logs_are_held(const struct file *lock)
+{
+    bool held;
+    struct error unknown;
+    return !lock_is_held(lock, LOGS_BYTE, &held, &unknown) || held;
+}
+
+static bool check_finished(const char *directory, struct error *error)
+{
+    struct file_info info;
+    TRY(path_describe(path_of("%s/" UNFINISHED_BACKUP_NAME, directory).text, &info, error));
+    if (info.kind == FILE_MISSING)
+        return true;
+    error_set(error, ERROR_DAMAGED, "%s is a backup that was not finished", directory);
+    return FAIL_HINT(error, "unless `pawl backup` is still writing it, remove it and use another");
+}
+
 /* The record is written before anything else, so state without one has lost it. */
 static bool check_unused(const char *directory, const char *record_path, struct error *error)
 {
-    static const char *const parts[] = {"store", "tables", "outboxes", "run"};
+    static const char *const parts[] = {"store",   "tables", "outboxes", "spools",
+                                        "journal", "run",    "slots",    "origin"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         struct path path = path_of("%s/%s", directory, parts[i]);
         struct file_info part;
@@ -166,7 +231,7 @@ bool directory_read_record(const char *directory, struct buffer *bytes, struct r
     *record = (struct record){0};
     TRY(path_describe(path.text, &info, error));
     if (info.kind == FILE_MISSING)
-        return check_unused(directory, path.text, error);
+        return check_finished(directory, error) && check_unused(directory, path.text, error);
     return file_read_all(path.text, RECORD_MAX_BYTES, bytes, error) &&
            record_decode(buffer_slice(bytes), path.text, record, error);
 }
@@ -174,6 +239,12 @@ bool directory_read_record(const char *directory, struct buffer *bytes, struct r
 bool directory_commit(const char *directory, struct slice record, struct error *error)
 {
     struct path path = path_of("%s/checkpoint", directory);
+    /* The next start would refuse to read it. */
+    if (record.size > RECORD_MAX_BYTES) {
+        error_set(error, ERROR_DATA, "%s would be larger than the limit of 1 GiB", path.text);
+        return FAIL_HINT(error,
+                         "keep fewer files in the sources, or fewer partitions in the tables");
+    }
     return file_replace(path.text, record, error);
 }
 
@@ -219,13 +290,6 @@ bool directory_sweep(const char *directory, const struct record *record, struct 
            sweep_folder(path_of("%s/outboxes", directory), record, owns_outbox, error);
 }
 
-void problem_raise(struct problem *problem, const struct error *error)
-{
-    if (problem->error.kind == ERROR_NONE)
-        problem->since_us = clock_wall_us();
-    problem->error = *error;
-}
-
 bool directory_note_failure(const char *directory, const struct error *failure, struct error *error)
 {
     struct path path = path_of("%s/failure", directory);
@@ -241,19 +305,25 @@ bool directory_note_failure(const char *directory, const struct error *failure, 
     return ok;
 }
 
+bool directory_read_note(const char *path, const struct file_format *format, struct buffer *bytes,
+                         struct reader *body, struct error *error)
+{
+    *body = reader_of(slice_of(""));
+    if (!file_read_all(path, NOTE_MAX_BYTES, bytes, error))
+        return error->system_code == ENOENT;
+    struct reader file = reader_of(buffer_slice(bytes));
+    bool is_whole = envelope_is_whole(format, file);
+    return envelope_open(format, path, &file, body, error) ||
+           (!is_whole && FAIL_HINT(error, "remove that file, and if it was a request, ask again"));
+}
+
 bool directory_read_failure(const char *directory, struct problem *failure, struct error *error)
 {
     struct path path = path_of("%s/failure", directory);
-    struct file_info info;
-    TRY(path_describe(path.text, &info, error));
-    if (info.kind == FILE_MISSING)
-        return true;
     struct buffer note = {0};
-    bool ok = file_read_all(path.text, MIB, &note, error);
-    struct reader file = reader_of(buffer_slice(&note));
     struct reader body;
-    ok = ok && envelope_open(&failure_format, path.text, &file, &body, error);
-    if (ok) {
+    bool ok = directory_read_note(path.text, &failure_format, &note, &body, error);
+    if (ok && note.size) {
         failure->since_us = reader_signed(&body);
         struct slice message = reader_sized(&body);
         struct slice hint = reader_sized(&body);

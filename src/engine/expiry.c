@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define CHECK_INTERVAL_MS 1000
+#define CLUSTER_PAUSE_MS 10000
 #define KEYS_PER_STEP ((size_t)100000)
 /* Each expiry reads the whole table, and a trickle of late rows can cause many. */
 #define PAUSE_PER_WORK 10
@@ -47,7 +48,8 @@ static bool begin_if_needed(struct engine *engine, size_t index, struct error *e
         table->options.partition_retention_ms > INT64_MAX / 2000)
         return true;
     int64_t before_us = now_us - table->options.partition_retention_ms * 1000;
-    bool found = false;
+    /* A member of a cluster keeps no list of partitions, and must look at the rows. */
+    bool found = engine->cluster != NULL;
     for (size_t i = 0; !found && i < table->progress->partition_count; i++)
         found = has_expired(table, table->progress->partitions[i]->name, before_us);
     if (!found)
@@ -85,7 +87,8 @@ static void forget_partitions(struct engine *engine)
             progress_remove(progress, slice_of(progress->partitions[i]->name));
     }
     int64_t now_ms = clock_steady_ms();
-    engine->expiry_due_ms = now_ms + (now_ms - expiry->started_ms) * PAUSE_PER_WORK;
+    int64_t least_ms = engine->cluster ? CLUSTER_PAUSE_MS : 0;
+    engine->expiry_due_ms = now_ms + MAX((now_ms - expiry->started_ms) * PAUSE_PER_WORK, least_ms);
 }
 
 static bool delete_if_expired(struct expiry *expiry, struct stage *stage, struct error *error)
@@ -113,7 +116,7 @@ bool expiry_step(struct engine *engine, struct error *error)
             break;
         TRY(delete_if_expired(expiry, stage, error));
     }
-    engine->has_changes = true;
+    engine->has_changes |= !engine->cluster || stage->inboxes->count;
     TRY(step_finish(engine, error));
     if (expiry->scan.at_end) {
         forget_partitions(engine);

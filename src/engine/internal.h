@@ -4,12 +4,20 @@
 
 #include "base/thread.h"
 #include "connector/postgres/postgres_source.h"
+#include "engine/calls.h"
+#include "engine/cluster/hooks.h"
 #include "engine/courier.h"
+#include "engine/edit.h"
 #include "engine/engine.h"
 #include "operator/graph.h"
 
 /* How long `--once` puts up with a problem. */
 #define ONCE_PATIENCE_MS 60000
+/* How often it looks for what cannot ring its bell. */
+#define OUTSIDE_POLL_MS 200
+
+/* Small, since nothing is known yet of how much the pipeline makes of a byte. */
+#define FIRST_LANE_BYTES (128 * KIB)
 
 /* A source that is being read. */
 struct feed {
@@ -22,6 +30,7 @@ struct feed {
     int64_t last_data_us, watermark_then_us;
     enum source_supply supply; /* when it was last asked */
     struct problem problem;
+    bool is_replay; /* it reads the source again, for a fill */
 };
 
 /* What is staged for one target. */
@@ -44,7 +53,8 @@ struct outbox {
 struct sink {
     const struct relation *relation;
     struct relation_record *record;
-    struct outbox *outbox; /* NULL in a test */
+    const struct sink_type *type; /* NULL in a test */
+    struct outbox *outbox;        /* NULL there too, and in a cluster */
     struct sink_output output;
     struct buffer shape;    /* encoded */
     uint64_t shaped_batch;  /* the last batch that got the shape */
@@ -71,16 +81,11 @@ struct capture {
     struct problem problems[TROUBLE_COUNT];
 };
 
-struct reloads {
-    int64_t due_ms;  /* the next look for requests */
-    bool is_pending; /* there was one at the last look */
-    struct path taken;
-    uint64_t taken_capture; /* the checkpoint after which that request goes, or 0 */
-};
-
 struct memory_watch {
     int64_t tidied_ms, measured_ms;
     size_t keys_limit; /* the budget for keys, less what other things were found to overspend */
+    /* Of the letters that were removed in this run. */
+    uint64_t persisted_letters, tidied_letters, released_letters;
 };
 
 /* How far the checkpoint that is being written has got. */
@@ -97,17 +102,19 @@ struct checkpointer {
     struct log_retention *retentions; /* by relation */
     uint64_t ticket;                  /* the publisher's, for the changes that the record covers */
     int64_t started_ms, retry_at_ms, retry_pause_ms;
-    uint64_t captures; /* in this run */
-    bool is_requested; /* someone waits for the next one */
+    int64_t tried_ms;   /* when the thread was last started */
+    size_t dirty_bytes; /* of the keys that were captured */
+    uint64_t captures;  /* in this run */
+    bool is_requested;  /* someone waits for the next one */
     uint64_t failures;
     struct problem problem;
+    bool commit_is_noted;
 
     /* While the thread runs, it owns the error, and sets the two atomics. */
     struct thread thread;
     _Atomic enum checkpoint_stage stage;
     atomic_bool thread_is_done;
     struct error error;
-    bool commit_is_noted;
 };
 
 enum step_outcome {
@@ -124,12 +131,13 @@ enum visit_state {
     VISIT_DONE,
 };
 
-/* Another thread's call. Set the first five fields, and zero the rest. */
+/* Another thread's call. Set the first six fields, and zero the rest. */
 struct visit {
     visit_function *run;
     void *context;
     bool needs_room;  /* it changes state, so it waits whenever input does */
-    bool needs_whole; /* it waits for the end of a source transaction */
+    bool needs_whole; /* it waits for a boundary */
+    bool needs_quiet; /* it waits until no call is under way */
     struct error *error;
 
     struct visit *next;
@@ -138,12 +146,15 @@ struct visit {
 };
 
 struct lobby {
+    int64_t opened_ms; /* fixed before any visit */
+
     struct monitor monitor; /* guards the rest */
     struct visit *waiting;
     bool is_closed;
+    int64_t last_served_ms;
+    /* Only the engine's thread writes these two, so it reads them without the monitor. */
     struct buffer committed; /* the last committed record, encoded */
     uint64_t committed_capture;
-    int64_t last_served_ms;
 };
 
 struct engine {
@@ -161,6 +172,8 @@ struct engine {
 
     struct record record;
     bool has_changes; /* since the last capture */
+    bool is_inside_source_transaction;
+    uint64_t *whole_ends; /* by relation: where its changelog ended when it last was whole */
     struct pool *pool;
     struct store *store;
     struct publisher *publisher;
@@ -176,19 +189,32 @@ struct engine {
     size_t sink_count;
     struct outbox *outboxes; /* as in the record */
     size_t outbox_count;
-    struct reloads reloads;
+    struct requests reloads;
+    struct calls calls;
+    struct carried_calls carried;
+    struct cluster *cluster;   /* or NULL */
+    uint64_t first_row_number; /* for rejects; 0 outside a cluster */
     struct memory_watch memory;
     bool *marks; /* by relation, for anyone's use */
     struct checkpointer checkpointer;
+    struct problem hang;
     int64_t progressed_ms; /* when there last was input, a delivery, or no problem */
 
     int64_t input_ended_us; /* under `once`, the clock stops then, or timers might never end */
     atomic_bool is_stalled; /* persistence is failing; for any thread */
     struct loop *loop;      /* while it runs */
     struct expiry *expiry;  /* that is under way, or NULL */
+    struct fill *fill;      /* NULL unless an edit is incomplete */
     int64_t expiry_due_ms;
     size_t next_expiring;
 };
+
+/* open.c and run.c */
+
+/* A member of a cluster opens its sources and operators, loops, and closes them in each tenure. */
+MUST_CHECK bool engine_open_work(struct engine *engine, struct error *error);
+MUST_CHECK bool engine_loop(struct engine *engine, struct error *error);
+void engine_close_work(struct engine *engine);
 
 /* problems.c */
 
@@ -197,10 +223,12 @@ void engine_log(const struct engine *engine, bool is_warning, const char *hint, 
 struct warner engine_warner(struct engine *engine);
 /* Brings a problem up to date, and logs it when it comes, now and then, and when it goes. */
 void engine_report(const struct engine *engine, struct problem *problem, const struct error *now);
-/* Each gives NULL if there is none. One outside is a PostgreSQL source's or a target's. */
+/* Each gives NULL if there is none. One outside is a PostgreSQL source's, a target's or a
+ * function's. */
 const struct error *engine_persist_error(const struct engine *engine);
 const struct error *engine_outside_problem(const struct engine *engine, bool must_need_user);
-const struct error *engine_any_problem(const struct engine *engine);
+/* Fails when `once` has put up with any problem for long enough. */
+MUST_CHECK bool engine_watch_patience(struct engine *engine, struct error *error);
 /* Whether it is inside a source transaction, and nothing keeps it from reaching the end. */
 bool engine_is_ending_transaction(const struct engine *engine);
 /* Why only the user can make it go on, or NULL. */
@@ -208,6 +236,25 @@ const struct error *capture_blockage(const struct capture *capture);
 /* Whether that is so before it has ever got through its set-up. */
 bool capture_cannot_begin(const struct capture *capture);
 void engine_describe_health(const struct engine *engine, struct health *health);
+
+/* hangs.c */
+
+/* Whether what began then should long have ended. For any thread. */
+bool hang_is_overdue(int64_t since_ms);
+/* Brings the engine's `hang` up to date. */
+void hangs_watch(struct engine *engine);
+/* When that should next be done. */
+int64_t hangs_due_ms(const struct engine *engine);
+
+/* boundary.c */
+
+/* These two come before and after each step. */
+void boundary_remember(struct engine *engine);
+MUST_CHECK bool boundary_note(struct engine *engine, struct error *error);
+/* Whether results are not whole, and nothing keeps them from becoming so. */
+bool boundary_is_near(const struct engine *engine);
+/* Takes a step without input. */
+MUST_CHECK bool boundary_work_on_backlog(struct engine *engine, struct error *error);
 
 /* capture.c */
 
@@ -253,13 +300,13 @@ MUST_CHECK bool outbox_reset(struct engine *engine, struct outbox *outbox, struc
 
 /* reload.c */
 
-MUST_CHECK bool reloads_poll(struct engine *engine, struct error *error);
 /* Gives a hint with the choices for a target that no longer matches its outbox. */
 void reload_explain(const struct engine *engine, const struct outbox *outbox,
                     struct error *problem);
 
 /* memory.c */
 
+void memory_begin_watch(struct engine *engine);
 MUST_CHECK bool memory_relieve(struct engine *engine, struct error *error);
 /* When that has idle keys to look for. */
 int64_t memory_tidy_due_ms(const struct engine *engine);
@@ -287,6 +334,11 @@ void step_save_positions(struct engine *engine);
 
 MUST_CHECK bool rejects_add(struct engine *engine, struct relation_record *source,
                             const struct reject *added, size_t count, struct error *error);
+/* Removes the rejects that the record no longer counts, in checkpoints of their own. It comes after
+ * that of the edit, and before any input. */
+MUST_CHECK bool rejects_sweep(struct engine *engine, struct name_list removed_before,
+                              struct error *error);
+/* For an edit. If they are many, it leaves most to rejects_sweep. */
 MUST_CHECK bool rejects_remove(struct engine *engine, const struct relation_record *source,
                                struct error *error);
 
@@ -301,6 +353,12 @@ uint64_t checkpoint_request(struct engine *engine);
 MUST_CHECK bool checkpoint_poll(struct engine *engine, struct error *error);
 /* Waits for the current try, and fails if that did. */
 MUST_CHECK bool checkpoint_await(struct engine *engine, struct error *error);
+
+/* These two are for a cluster. The first writes and applies one that has only keys which the
+ * brokers have already. The second waits for the current try, and then forgets all that is not
+ * applied. */
+MUST_CHECK bool checkpoint_locally(struct engine *engine, struct error *error);
+MUST_CHECK bool checkpoint_abandon(struct engine *engine, struct error *error);
 
 /* expiry.c */
 

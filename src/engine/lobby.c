@@ -11,11 +11,14 @@ void lobby_init(struct lobby *lobby)
 }
 
 /* The longest waiting call that can run now. */
-static struct visit *admit_next(struct lobby *lobby, bool has_room, bool is_whole)
+static struct visit *admit_next(struct engine *engine, bool has_room)
 {
+    struct lobby *lobby = &engine->lobby;
+    bool is_whole = !boundary_is_near(engine);
     monitor_enter(&lobby->monitor);
     struct visit **link = &lobby->waiting;
-    while (*link && (((*link)->needs_room && !has_room) || ((*link)->needs_whole && !is_whole)))
+    while (*link && (((*link)->needs_room && !has_room) || ((*link)->needs_whole && !is_whole) ||
+                     ((*link)->needs_quiet && calls_are_busy(engine))))
         link = &(*link)->next;
     struct visit *visit = *link;
     if (visit) {
@@ -35,8 +38,7 @@ bool lobby_serve(struct engine *engine, bool has_room, struct error *error)
     /* A crowd of callers must not keep input waiting, and only one may add to what is unpersisted.
      */
     for (struct visit *visit;
-         !is_broken && served++ < MAX_TURNS &&
-         (visit = admit_next(lobby, has_room, !engine_is_ending_transaction(engine)));) {
+         !is_broken && served++ < MAX_TURNS && (visit = admit_next(engine, has_room));) {
         has_room &= !visit->needs_room;
         enum step_outcome outcome = visit->run(engine, visit->context, visit->error);
         is_broken = outcome == STEP_BROKEN;
@@ -100,6 +102,12 @@ void lobby_close(struct lobby *lobby)
     lobby->is_closed = true;
     monitor_notify(&lobby->monitor);
     monitor_leave(&lobby->monitor);
+}
+
+void engine_turn_away(struct engine *engine)
+{
+    if (engine)
+        lobby_close(&engine->lobby);
 }
 
 void lobby_destroy(struct lobby *lobby)

@@ -1,5 +1,7 @@
 #include "engine/observer.h"
 
+#include "operator/call/journal.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -16,6 +18,10 @@ void observation_free(struct observation *observation)
     record_free(&observation->current);
     record_free(&observation->committed);
     snapshot_close(&observation->snapshot);
+    free(observation->survey);
+    observation->survey = NULL;
+    free(observation->extents);
+    observation->extents = NULL;
 }
 
 static bool hand_over(struct observer *observer, struct look look, struct observation *observation,
@@ -38,12 +44,30 @@ static bool follow_changelogs(struct stopped_observer *stopped, struct error *er
         struct layout layout;
         struct changelog_place place = {folder.text, &layout, relation->progress.log_end,
                                         relation->progress.log_end};
-        if (relation_is_stored(stopped->plan->relations[i]))
-            TRY(layout_of_relation(stopped->plan->relations[i], &stopped->arena, &layout, error) &&
-                log_find_synced(folder.text, &place.limit, error) &&
-                changelog_catch_up(place, &relation->progress, error));
+        if (!relation_is_stored(stopped->plan->relations[i]))
+            continue;
+        TRY(layout_of_relation(stopped->plan->relations[i], &stopped->arena, &layout, error) &&
+            log_find_synced(folder.text, &place.limit, error));
+        place.durable = place.limit;
+        TRY(changelog_catch_up(place, &relation->progress, error));
     }
     return true;
+}
+
+static bool count_result(void *count, const struct call_note *note, struct error *error)
+{
+    (void)error;
+    *(uint64_t *)count += call_has_ended(note->call.state);
+    return true;
+}
+
+bool observation_read_journal(struct observation *seen, const char *directory, struct error *error)
+{
+    uint64_t end;
+    TRY(directory_check_journal(directory, &seen->committed, error));
+    return journal_read(directory_journal_folder(directory).text,
+                        seen->committed.calls.journal_position, count_result,
+                        &seen->health.results_outside, &end, error);
 }
 
 static bool see_progress(struct stopped_observer *stopped, struct error *error)
@@ -52,7 +76,10 @@ static bool see_progress(struct stopped_observer *stopped, struct error *error)
     TRY(directory_read_failure(stopped->observer.directory, health->problems, error));
     health->problem_count = health->problems->error.kind != ERROR_NONE;
     health->state = health->problem_count ? "failed" : "stopped";
-    if (!follow_changelogs(stopped, error))
+    if (record_has_cluster(&stopped->seen.committed))
+        return true;
+    if (!follow_changelogs(stopped, error) ||
+        !observation_read_journal(&stopped->seen, stopped->observer.directory, error))
         problem_raise(&health->problems[health->problem_count++], error);
     return true;
 }

@@ -3,7 +3,12 @@
 #include "base/clock.h"
 #include "engine/internal.h"
 
+#include <errno.h>
+
 #define SEGMENT_BYTES (16 * MIB)
+/* So that a slow sink, too, keeps little of what it has delivered. */
+#define SEGMENT_AGE_MS 60000
+#define TRIM_EVERY_BYTES (64 * KIB)
 #define RECORD_BYTES MIB
 
 static bool flush_record(struct engine *engine, struct outbox *outbox, struct error *error)
@@ -39,7 +44,7 @@ static struct buffer *events_of(struct sink *sink)
 static bool set_shape(struct sink *sink, struct row_shape shape, struct error *error)
 {
     const struct relation *relation = sink->relation;
-    const struct sink_type *type = sink->outbox->config.type;
+    const struct sink_type *type = sink->type;
     struct buffer name = {0};
     if (type->describe_rendering)
         type->describe_rendering(relation, &name);
@@ -77,9 +82,13 @@ bool outbox_add(struct engine *engine, struct sink *sink, struct event event, st
 bool outboxes_collect(struct engine *engine, struct error *error)
 {
     for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
+        TRY(!sink->output.events.size || !engine->cluster || cluster_collect(engine, sink, error));
         if (sink->output.events.size && sink->outbox)
             buffer_put_slice(events_of(sink), buffer_slice(&sink->output.events));
         buffer_free(&sink->output.events);
+        /* In a cluster, a sink's records are its batches. */
+        sink->record->records += engine->cluster ? 0 : sink->output.rows;
+        sink->output.rows = 0;
     }
     for (size_t i = 0; i < engine->outbox_count; i++)
         TRY(flush_record(engine, &engine->outboxes[i], error));
@@ -92,13 +101,25 @@ uint64_t outbox_newest_batch(const struct outbox *outbox)
     return record->staged.id.number + (record->log_end > record->staged.end);
 }
 
+/* A target gets all of a fill in one batch, and so never shows a part of it. A topic cannot wait
+ * for that, since its transactions time out. */
+static bool awaits_fill(const struct engine *engine, const struct outbox *outbox)
+{
+    bool found = false;
+    for (const struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++)
+        found |= sink->outbox == outbox && sink->record->fill.is_unfilled &&
+                 strcmp(sink->type->name, "kafka") != 0;
+    return found;
+}
+
 bool outboxes_seal(struct engine *engine, struct error *error)
 {
     for (size_t i = 0; i < engine->outbox_count; i++) {
         struct outbox *outbox = &engine->outboxes[i];
         struct outbox_record *record = outbox->record;
         assert(!outbox->unwritten.size);
-        if (record->log_end > record->staged.end && !engine->record.is_inside_transaction) {
+        if (record->log_end > record->staged.end && !engine->record.is_inside_transaction &&
+            !awaits_fill(engine, outbox)) {
             struct batch_id id = {record->staged.id.number + 1, engine->run_id};
             buffer_put_u64(open_record(outbox, OUTBOX_SEAL), id.number);
             buffer_put_u64(&outbox->unwritten, id.run);
@@ -124,7 +145,7 @@ bool outboxes_trim(const struct engine *engine, struct error *error)
     for (size_t i = 0; i < engine->outbox_count; i++) {
         struct outbox *outbox = &engine->outboxes[i];
         uint64_t done = outbox->captured.delivered.end;
-        if (done - outbox->trimmed_at < SEGMENT_BYTES / 2)
+        if (done - outbox->trimmed_at < TRIM_EVERY_BYTES)
             continue;
         TRY(log_trim(outbox->log.folder, (struct log_retention){done, done, 0, 0}, error));
         outbox->trimmed_at = done;
@@ -147,7 +168,7 @@ static void explain_problem(struct engine *engine, const struct outbox *outbox,
         return;
     }
     /* Rows in the way of a staged load are in a table that only the sink can name. */
-    if (problem->kind == ERROR_DAMAGED && !strstr(problem->message, "has rows"))
+    if (problem->kind == ERROR_DAMAGED && problem->system_code != ENOTEMPTY)
         reload_explain(engine, outbox, problem);
     error_set_place(problem, "cannot deliver to \"%s\"%s", outbox->config.target.relation->name,
                     outbox->sink_count > 1 ? " and the other tables there" : "");
@@ -197,6 +218,15 @@ static bool introduce(struct engine *engine, struct sink *sink, bool is_emptied,
              outbox_add(engine, sink, (struct event){.kind = EVENT_TRUNCATE}, error)));
 }
 
+/* For a target that is to get all its rows, so that whatever was there may go. */
+static bool ensure_own_files(const struct outbox *outbox, struct error *error)
+{
+    const struct sink_type *type = outbox->config.type;
+    const struct target_config *target = &outbox->config.target;
+    return !type->create_own_files || type->verify_own_files(target, error) ||
+           (error->kind == ERROR_DAMAGED && type->create_own_files(target, error));
+}
+
 bool outbox_reset(struct engine *engine, struct outbox *outbox, struct error *error)
 {
     struct outbox_record *record = outbox->record;
@@ -206,7 +236,9 @@ bool outbox_reset(struct engine *engine, struct outbox *outbox, struct error *er
     record->overwrites_ledger = true;
     outbox->problem.error.kind = ERROR_NONE;
     outbox->verdict = COURIER_UNSURE;
-    TRY(outbox->courier = courier_start(&outbox->config, record, error));
+    outbox->courier = NULL;
+    TRY(ensure_own_files(outbox, error) &&
+        (outbox->courier = courier_start(&outbox->config, record, error)));
     for (struct sink *sink = engine->sinks; sink < engine->sinks + engine->sink_count; sink++) {
         if (sink->outbox != outbox)
             continue;
@@ -244,18 +276,19 @@ static bool open_outbox(struct engine *engine, struct outbox *outbox, const stru
 {
     const struct definition *definition = engine->config.definition;
     struct path folder = directory_outbox_folder(engine->directory, outbox->record->id);
+    struct path own_folder = directory_target_folder(engine->directory, outbox->record->id);
     outbox->config = (struct courier_config){
         .type = definition->sink_types[first->index],
-        .target = {first, definition->folder,
-                   arena_printf(&engine->arena, "%s/target", folder.text), engine->owner,
-                   outbox->record->id, .warner = engine_warner(engine)},
+        .target = {first, definition->folder, arena_copy(&engine->arena, slice_of(own_folder.text)),
+                   engine->owner, outbox->record->id, .warner = engine_warner(engine)},
         .log_folder = arena_copy(&engine->arena, slice_of(folder.text)),
+        .tables = ARENA_NEW(&engine->arena, uint64_t, engine->record.relation_count + 1),
         .bell = engine->config.bell,
     };
-    if (!outbox->config.target.own_folder || !outbox->config.log_folder)
+    if (!outbox->config.target.own_folder || !outbox->config.log_folder || !outbox->config.tables)
         return FAIL_MEMORY(error);
     return log_writer_open(&outbox->log, folder.text, outbox->record->log_end,
-                           (struct segment_limits){SEGMENT_BYTES, INT64_MAX}, error);
+                           (struct segment_limits){SEGMENT_BYTES, SEGMENT_AGE_MS}, error);
 }
 
 bool sink_open(struct engine *engine, const struct relation *relation, bool is_new,
@@ -266,14 +299,18 @@ bool sink_open(struct engine *engine, const struct relation *relation, bool is_n
     sink->record = &engine->record.relations[relation->index];
     sink->output.table = sink->record->spaces.first;
     const struct outbox_record *record = record_outbox(&engine->record, sink->record->outbox);
-    if (!record)
+    if (!(sink->type = engine->config.definition->sink_types[relation->index]))
         return true;
+    sink->output.render = sink->type->render;
+    if (engine->cluster)
+        return shape_result(engine, sink, error);
     struct outbox *outbox = sink->outbox = &engine->outboxes[record - engine->record.outboxes];
     outbox->record = &engine->record.outboxes[record - engine->record.outboxes];
-    TRY(outbox->sink_count++ || open_outbox(engine, outbox, relation, error));
-    sink->output.render = outbox->config.type->render;
+    TRY(outbox->sink_count || open_outbox(engine, outbox, relation, error));
+    outbox->config.tables[outbox->sink_count++] = sink->output.table;
     return (relation->sink.copied || shape_result(engine, sink, error)) &&
-           (!is_new || introduce(engine, sink, sink->record->may_replace, error));
+           (!is_new || (ensure_own_files(outbox, error) &&
+                        introduce(engine, sink, sink->record->may_replace, error)));
 }
 
 bool outboxes_start(struct engine *engine, struct error *error)

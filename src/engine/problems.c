@@ -22,7 +22,7 @@ void engine_log(const struct engine *engine, bool is_warning, const char *hint, 
     /* Couriers warn from their own threads. */
     struct monitor *logging = (struct monitor *)&engine->logging;
     monitor_enter(logging);
-    engine->config.log(engine->config.log_context, is_warning, message, hint);
+    engine->config.log(engine->config.context, is_warning, message, hint);
     monitor_leave(logging);
 }
 
@@ -34,6 +34,13 @@ static void log_warning(void *engine, const struct error *warning)
 struct warner engine_warner(struct engine *engine)
 {
     return (struct warner){log_warning, engine};
+}
+
+void problem_raise(struct problem *problem, const struct error *error)
+{
+    if (problem->error.kind == ERROR_NONE)
+        problem->since_us = clock_wall_us();
+    problem->error = *error;
 }
 
 void engine_report(const struct engine *engine, struct problem *problem, const struct error *now)
@@ -57,11 +64,14 @@ void engine_report(const struct engine *engine, struct problem *problem, const s
 
 const struct error *engine_persist_error(const struct engine *engine)
 {
-    if (engine->publishing_problem.error.kind != ERROR_NONE)
-        return &engine->publishing_problem.error;
-    return engine->checkpointer.problem.error.kind != ERROR_NONE
-               ? &engine->checkpointer.problem.error
-               : NULL;
+    const struct problem *problems[] = {&engine->publishing_problem, &engine->calls.journal_problem,
+                                        &engine->checkpointer.problem, &engine->reloads.problem,
+                                        &engine->calls.unparks.problem};
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        if (problems[i]->error.kind != ERROR_NONE)
+            return &problems[i]->error;
+    }
+    return NULL;
 }
 
 static bool needs_user(const struct error *problem)
@@ -95,10 +105,13 @@ const struct error *engine_outside_problem(const struct engine *engine, bool mus
         if (must_need_user ? needs_user(problem) : problem->kind != ERROR_NONE)
             return problem;
     }
-    return NULL;
+    if (engine->cluster && cluster_problem(engine, must_need_user))
+        return cluster_problem(engine, must_need_user);
+    const struct error *trouble = &engine->calls.trouble.error;
+    return !must_need_user && trouble->kind != ERROR_NONE ? trouble : NULL;
 }
 
-const struct error *engine_any_problem(const struct engine *engine)
+static const struct error *any_problem(const struct engine *engine)
 {
     const struct error *problem = engine_persist_error(engine);
     for (size_t i = 0; !problem && i < engine->feed_count; i++) {
@@ -108,33 +121,54 @@ const struct error *engine_any_problem(const struct engine *engine)
     return problem ? problem : engine_outside_problem(engine, false);
 }
 
+bool engine_watch_patience(struct engine *engine, struct error *error)
+{
+    const struct error *problem = any_problem(engine);
+    if (!problem)
+        engine->progressed_ms = clock_steady_ms();
+    if (!problem || !engine->config.once ||
+        clock_steady_ms() - engine->progressed_ms < ONCE_PATIENCE_MS)
+        return true;
+    *error = *problem;
+    return FAIL_AT(error, "stalled for a minute");
+}
+
 bool engine_is_ending_transaction(const struct engine *engine)
 {
     const struct capture *capture = capture_inside_transaction(engine);
     return capture && capture->health.troubles[TROUBLE_STREAM].kind == ERROR_NONE &&
-           !engine_persist_error(engine) &&
+           !engine_persist_error(engine) && !calls_hold_capture(engine, capture) &&
            (outboxes_have_room(engine) || !engine_outside_problem(engine, false));
-}
-
-static void add_problem(struct health *health, const struct problem *problem)
-{
-    if (problem->error.kind != ERROR_NONE && health->problem_count < MAX_PROBLEMS)
-        health->problems[health->problem_count++] = *problem;
 }
 
 void engine_describe_health(const struct engine *engine, struct health *health)
 {
-    add_problem(health, &engine->publishing_problem);
-    add_problem(health, &engine->checkpointer.problem);
+    health_add_problem(health, &engine->publishing_problem);
+    health_add_problem(health, &engine->checkpointer.problem);
+    health_add_problem(health, &engine->calls.journal_problem);
+    health_add_problem(health, &engine->reloads.problem);
+    health_add_problem(health, &engine->calls.unparks.problem);
+    health_add_problem(health, &engine->hang);
     health->persist_problem_count = health->problem_count;
-    health->state =
-        health->problem_count || engine_outside_problem(engine, false) ? "stalled" : "running";
+    bool is_stalled = health->problem_count || engine_outside_problem(engine, false);
+    for (size_t i = 0; engine->calls.parked_keys && i < engine->record.relation_count; i++)
+        is_stalled |= engine->calls.is_held_back[i] && engine->record.relations[i].mail.parked_keys;
+    health->state = is_stalled ? "stalled" : "running";
+    health_add_problem(health, &engine->calls.trouble);
     for (size_t i = 0; i < engine->capture_count * TROUBLE_COUNT; i++)
-        add_problem(health, &engine->captures[i / TROUBLE_COUNT].problems[i % TROUBLE_COUNT]);
+        health_add_problem(health,
+                           &engine->captures[i / TROUBLE_COUNT].problems[i % TROUBLE_COUNT]);
     for (size_t i = 0; i < engine->outbox_count; i++)
-        add_problem(health, &engine->outboxes[i].problem);
+        health_add_problem(health, &engine->outboxes[i].problem);
     for (size_t i = 0; i < engine->feed_count; i++)
-        add_problem(health, &engine->feeds[i].problem);
+        health_add_problem(health, &engine->feeds[i].problem);
+    bool is_writing = engine->checkpointer.stage != CHECKPOINT_NONE;
+    health->has_uncommitted = engine->has_changes || is_writing;
+    health->checkpoint_writing_ms =
+        is_writing ? clock_steady_ms() - engine->checkpointer.started_ms : 0;
     health->checkpoint_failures = engine->checkpointer.failures;
+    calls_describe(engine, health);
+    if (engine->cluster)
+        cluster_describe(engine, health);
     health->keys = store_usage(engine->store);
 }

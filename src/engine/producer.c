@@ -3,6 +3,7 @@
 #include "base/failpoint.h"
 #include "engine/internal.h"
 #include "engine/token.h"
+#include "sql/suggest.h"
 #include "table/undo.h"
 
 #define PENDING_MAX_BYTES MIB
@@ -133,7 +134,8 @@ static bool find_table(struct producer *producer, const struct pipeline_plan *pl
     error_set(error, ERROR_INVALID,
               table ? "\"%s\" cannot have a producer" : "there is no table \"%s\"",
               excerpt_of(slice_of(name)).text);
-    return FAIL_HINT(error, "a producer writes a stored table with a key that no INSERT fills");
+    error_set_hint(error, "a producer writes a stored table with a key that no INSERT fills");
+    return suggest_relation(plan, name, error);
 }
 
 bool producer_open(struct producer *producer, struct engine *engine, const char *table,

@@ -27,7 +27,7 @@ MUST_CHECK bool producer_open(struct producer *producer, struct engine *engine, 
 /* Drops the writes that were not flushed. */
 void producer_close(struct producer *producer);
 
-/* Notes an insertion or a deletion. The values are columns of one. */
+/* Notes an insertion or a deletion. The values are columns of one row. */
 MUST_CHECK bool producer_add(struct producer *producer, enum request_kind kind,
                              struct value *const *values, const bool *listed, struct error *error);
 bool producer_is_full(const struct producer *producer);

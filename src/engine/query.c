@@ -1,6 +1,7 @@
 #include "engine/query.h"
 
-#include "engine/cursor.h"
+#include "engine/cluster/whole.h"
+#include "engine/fill_progress.h"
 #include "engine/sorter.h"
 #include "operator/graph.h"
 #include "value/key.h"
@@ -13,6 +14,7 @@ struct query {
     struct buffer key;
     struct buffer ranges; /* one for each scan */
     struct observation seen;
+    struct whole whole;
     struct path scratch;
     struct cursor_context context;
     struct cursor *cursor;
@@ -95,8 +97,21 @@ static bool check_whole(const struct query *query, struct error *error)
 {
     if (!query->seen.current.is_inside_transaction)
         return true;
-    error_set(error, ERROR_DATA, "the tables hold only a part of a large source transaction");
-    return FAIL_HINT(error, "let the pipeline run until it has read the rest");
+    error_set(error, ERROR_DATA,
+              "the tables hold only a part of a large source transaction, or of a join's matches");
+    return FAIL_HINT(error, "let the pipeline run until it has got through the rest");
+}
+
+static bool check_filled(struct query *query, struct error *error)
+{
+    const struct record *record = &query->seen.current;
+    bool *is_read = ARENA_NEW(&query->arena, bool, record->relation_count);
+    if (!is_read)
+        return FAIL_MEMORY(error);
+    plan_mark_scanned(query->plan->plan, is_read);
+    for (size_t i = 0; i < record->relation_count; i++)
+        TRY(!is_read[i] || fill_check_full(&record->relations[i], error));
+    return true;
 }
 
 static uint64_t rows_wanted(const struct query_plan *plan)
@@ -126,7 +141,10 @@ static bool start(struct query *query, struct observer *observer, const char *sq
                         BUFFER_COUNT(&query->ranges, struct key_range)};
     return buffer_check(&query->ranges, error) &&
            observer->look(observer, look, &query->seen, error) && check_whole(query, error) &&
-           check_held_errors(query, error) && path_temporary(&query->scratch, error) &&
+           check_filled(query, error) && path_temporary(&query->scratch, error) &&
+           (!record_has_cluster(&query->seen.current) ||
+            whole_gather(&query->whole, &query->context, look, &query->seen, error)) &&
+           check_held_errors(query, error) &&
            (query->cursor = cursor_open(query->plan->plan, &query->context, error)) &&
            (!query->plan->order_count || !query->plan->limit || sort_all(query, error));
 }
@@ -156,6 +174,7 @@ void query_close(struct query *query)
         return;
     sorter_destroy(query->sorter);
     cursor_close(query->cursor);
+    whole_close(&query->whole);
     /* Files that cannot be removed are the system's to clean up, and harm no result. */
     struct error ignored;
     (void)!(*query->scratch.text && path_remove(query->scratch.text, &ignored));

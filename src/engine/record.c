@@ -2,14 +2,16 @@
  * Each list starts with its count. */
 #include "engine/record.h"
 
+#include "base/versions.h"
 #include "store/envelope.h"
 
-static const struct file_format record_format = {"PAWL-CKP", 1};
+static const struct file_format record_format = {"PAWL-CKP", VERSION_OF_CHECKPOINT};
 
 void record_free(struct record *record)
 {
     for (size_t i = 0; i < record->relation_count; i++) {
         buffer_free(&record->relations[i].position);
+        buffer_free(&record->relations[i].fill.cursor);
         progress_free(&record->relations[i].progress);
         progress_free(&record->relations[i].producer.baseline);
     }
@@ -24,6 +26,14 @@ const struct outbox_record *record_outbox(const struct record *record, uint64_t 
             return &record->outboxes[i];
     }
     return NULL;
+}
+
+bool record_has_unfilled(const struct record *record)
+{
+    bool found = false;
+    for (size_t i = 0; i < record->relation_count; i++)
+        found |= record->relations[i].fill.is_unfilled;
+    return found;
 }
 
 static void encode_mark(struct batch_mark mark, struct buffer *out)
@@ -63,6 +73,76 @@ static void put_text(struct buffer *out, const char *text)
     buffer_put_sized(out, slice_of(text ? text : ""));
 }
 
+static void encode_mail(const struct mail_record *mail, struct buffer *out)
+{
+    buffer_put_varint(out, mail->letters);
+    buffer_put_varint(out, mail->has_used_result);
+    buffer_put_varint(out, mail->parked_keys);
+    buffer_put_varint(out, mail->parked_input.run);
+    buffer_put_varint(out, mail->parked_input.number);
+    buffer_put_signed(out, mail->parked_since_us);
+    put_text(out, mail->difference);
+}
+
+static void decode_mail(struct reader *reader, struct mail_record *mail)
+{
+    mail->letters = reader_varint(reader);
+    mail->has_used_result = reader_varint(reader);
+    mail->parked_keys = reader_varint(reader);
+    mail->parked_input.run = reader_varint(reader);
+    mail->parked_input.number = reader_varint(reader);
+    mail->parked_since_us = reader_signed(reader);
+    struct slice difference = reader_sized(reader);
+    memcpy(mail->difference, difference.data, MIN(difference.size, sizeof mail->difference - 1));
+}
+
+static void encode_calls(const struct calls_record *calls, struct buffer *out)
+{
+    buffer_put_varint(out, calls->journal_position);
+    buffer_put_varint(out, calls->results);
+    buffer_put_varint(out, calls->replayed);
+    buffer_put_varint(out, calls->spares.count);
+    buffer_put_varint(out, calls->spares.epoch);
+    buffer_put_signed(out, calls->spares.expire_us);
+    buffer_put_varint(out, calls->spares.must_fit);
+}
+
+static void decode_calls(struct reader *reader, struct calls_record *calls)
+{
+    calls->journal_position = reader_varint(reader);
+    calls->results = reader_varint(reader);
+    calls->replayed = reader_varint(reader);
+    calls->spares.count = reader_varint(reader);
+    calls->spares.epoch = reader_varint(reader);
+    calls->spares.expire_us = reader_signed(reader);
+    calls->spares.must_fit = reader_varint(reader);
+}
+
+static void encode_fill(const struct fill_record *fill, struct buffer *out)
+{
+    buffer_put_varint(out, fill->is_unfilled);
+    buffer_put_varint(out, fill->is_rebuilding);
+    buffer_put_varint(out, fill->lacks_columns);
+    buffer_put_varint(out, fill->is_given);
+    buffer_put_varint(out, fill->given_rows);
+    buffer_put_sized(out, buffer_slice(&fill->cursor));
+    buffer_put_varint(out, fill->known_rejects);
+    buffer_put_signed(out, fill->watermark_us);
+    out->failed |= fill->cursor.failed;
+}
+
+static void decode_fill(struct reader *reader, struct fill_record *fill)
+{
+    fill->is_unfilled = reader_varint(reader);
+    fill->is_rebuilding = reader_varint(reader);
+    fill->lacks_columns = reader_varint(reader);
+    fill->is_given = reader_varint(reader);
+    fill->given_rows = reader_varint(reader);
+    buffer_put_slice(&fill->cursor, reader_sized(reader));
+    fill->known_rejects = reader_varint(reader);
+    fill->watermark_us = reader_signed(reader);
+}
+
 static void encode_relation(const struct relation_record *relation, struct buffer *out)
 {
     put_text(out, relation->name);
@@ -92,6 +172,8 @@ static void encode_relation(const struct relation_record *relation, struct buffe
     put_text(out, relation->producer.id);
     buffer_put_varint(out, relation->producer.is_registered);
     progress_save(&relation->producer.baseline, out);
+    encode_mail(&relation->mail, out);
+    encode_fill(&relation->fill, out);
     out->failed |= relation->position.failed;
 }
 
@@ -126,8 +208,10 @@ static bool decode_relation(struct reader *reader, struct arena *arena,
     struct slice id = reader_sized(reader);
     memcpy(relation->producer.id, id.data, MIN(id.size, PRODUCER_ID_MAX_BYTES));
     relation->producer.is_registered = reader_varint(reader);
-    return progress_load(reader, &relation->producer.baseline, error) &&
-           buffer_check(&relation->position, error);
+    TRY(progress_load(reader, &relation->producer.baseline, error));
+    decode_mail(reader, &relation->mail);
+    decode_fill(reader, &relation->fill);
+    return buffer_check(&relation->position, error) && buffer_check(&relation->fill.cursor, error);
 }
 
 bool record_encode(const struct record *record, struct buffer *out, struct error *error)
@@ -137,13 +221,18 @@ bool record_encode(const struct record *record, struct buffer *out, struct error
     buffer_put_varint(out, record->id);
     buffer_put_u64(out, record->pipeline_id);
     buffer_put_varint(out, record->is_inside_transaction);
+    buffer_put_varint(out, record->has_origin);
     buffer_put_signed(out, record->time_us);
     buffer_put_varint(out, record->run);
     buffer_put_varint(out, record->spaces_used);
     buffer_put_varint(out, record->undone_keys);
     buffer_put_varint(out, record->memory_bytes);
+    encode_calls(&record->calls, out);
+    buffer_put_varint(out, record->fill_phase);
     put_text(out, record->file);
     put_text(out, record->path);
+    put_text(out, record->cluster);
+    put_text(out, record->cluster_name);
     buffer_put_sized(out, record->sql);
     buffer_put_varint(out, record->variables.count);
     for (size_t i = 0; i < record->variables.count; i++) {
@@ -167,6 +256,8 @@ static bool decode_pipeline(struct reader *reader, struct record *record, struct
     struct arena *arena = &record->arena;
     record->file = reader_string(reader, arena);
     record->path = reader_string(reader, arena);
+    record->cluster = reader_string(reader, arena);
+    record->cluster_name = reader_string(reader, arena);
     record->sql = slice_of(reader_string(reader, arena));
     record->variables.count = reader_count(reader);
     if (!(record->variables.options = ARENA_NEW(arena, struct option, record->variables.count)))
@@ -194,11 +285,15 @@ bool record_decode(struct slice bytes, const char *path, struct record *record, 
     record->id = reader_varint(&reader);
     record->pipeline_id = reader_u64(&reader);
     record->is_inside_transaction = reader_varint(&reader);
+    record->has_origin = reader_varint(&reader);
     record->time_us = reader_signed(&reader);
     record->run = reader_varint(&reader);
     record->spaces_used = (uint32_t)reader_varint(&reader);
     record->undone_keys = reader_varint(&reader);
     record->memory_bytes = reader_varint(&reader);
+    decode_calls(&reader, &record->calls);
+    uint64_t fill_phase = reader_varint(&reader);
+    record->fill_phase = (enum fill_phase)MIN(fill_phase, FILL_SETTLING);
     TRY(decode_pipeline(&reader, record, error));
     size_t count = reader_count(&reader);
     if (!(record->relations = ARENA_NEW(&record->arena, struct relation_record, count)))

@@ -1,20 +1,14 @@
-/* A request is a file in reloads/, with a random name: an envelope with the table's identity (8
- * bytes) and whether it is forced (1). The engine removes it once a checkpoint holds its effect.
+/* A request is the table's identity (8 bytes) and whether it is forced (1).
  *
  * Before it acts, the engine must know whether the slot and the targets are still in step with it.
  * If not, a forced request takes along every table that it needs to bring them back. */
 #include "engine/reload.h"
 
-#include "base/clock.h"
+#include "base/suggestion.h"
+#include "base/versions.h"
 #include "engine/internal.h"
-#include "store/envelope.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-#define LOOK_INTERVAL_MS 200
-
-static const struct file_format request_format = {"PAWL-RLD", 1};
 
 /* Asking */
 
@@ -22,6 +16,20 @@ static bool ends_with_table(const char *name, const char *table)
 {
     const char *dot = strchr(name, '.');
     return dot && strcmp(dot + 1, table) == 0;
+}
+
+static void suggest_source(const struct pipeline_plan *plan, const char *name, struct error *error)
+{
+    struct suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < plan->relation_count; i++) {
+        if (!plan->relations[i]->is_captured)
+            continue;
+        const char *dot = strchr(plan->relations[i]->name, '.');
+        suggestion_consider(&suggestion, plan->relations[i]->name);
+        if (dot)
+            suggestion_consider(&suggestion, dot + 1);
+    }
+    suggestion_offer(&suggestion, error);
 }
 
 static const struct relation *find_source(const struct pipeline_plan *plan, const char *name,
@@ -46,6 +54,7 @@ static const struct relation *find_source(const struct pipeline_plan *plan, cons
               count ? "several tables are named \"%s\"" : "there is no PostgreSQL source \"%s\"",
               excerpt_of(slice_of(name)).text);
     error_set_hint(error, "`pawl status` lists the sources by their full names");
+    suggest_source(plan, name, error);
     return NULL;
 }
 
@@ -72,16 +81,11 @@ static bool check_nothing_sent(const struct pipeline_plan *plan, const struct re
 static bool write_request(const char *directory, uint64_t identity, bool is_forced,
                           struct error *error)
 {
-    uint64_t name;
-    TRY(clock_random(&name, error));
-    struct path folder = path_of("%s/reloads", directory);
-    struct path path = path_of("%s/%016" PRIx64, folder.text, name);
     struct buffer request = {0};
-    envelope_begin(&request_format, &request);
     buffer_put_u64(&request, identity);
     buffer_put_byte(&request, is_forced);
-    bool ok = envelope_seal(&request, error) && folder_ensure(folder.text, error) &&
-              file_replace(path.text, buffer_slice(&request), error);
+    bool ok = buffer_check(&request, error) &&
+              request_write(directory, &reload_requests, buffer_slice(&request), error);
     buffer_free(&request);
     return ok;
 }
@@ -259,59 +263,24 @@ static bool act(struct reloading *reloading, size_t source, bool is_forced, stru
     return captures_find_boundary(engine, error) && step_finish(engine, error);
 }
 
-static bool take_request(struct engine *engine, const char *path, struct error *error)
+static bool take_request(struct engine *engine, struct reader *request, bool *must_wait,
+                         struct error *error)
 {
     size_t count = engine->record.relation_count;
-    struct buffer bytes = {0};
-    struct reader body = {0};
     bool *marks = calloc(3 * count + 1, sizeof *marks);
-    bool ok = (marks || FAIL_MEMORY(error)) && file_read_all(path, KIB, &bytes, error);
-    struct reader file = reader_of(buffer_slice(&bytes));
-    ok = ok && envelope_open(&request_format, path, &file, &body, error);
-    uint64_t identity = reader_u64(&body);
-    bool is_forced = reader_byte(&body);
-    struct reloading reloading = {0};
+    bool ok = marks || FAIL_MEMORY(error);
+    uint64_t identity = reader_u64(request);
+    bool is_forced = reader_byte(request);
     for (size_t i = 0; ok && i < count; i++) {
         if (engine->record.relations[i].identity != identity)
             continue;
-        reloading = (struct reloading){engine, marks, marks + count, marks + 2 * count, false};
+        struct reloading reloading = {engine, marks, marks + count, marks + 2 * count, false};
         ok = act(&reloading, i, is_forced, error);
+        *must_wait = reloading.must_wait;
     }
-    if (ok && !reloading.must_wait) {
-        engine->reloads.taken = path_of("%s", path);
-        engine->reloads.taken_capture = checkpoint_request(engine);
-    }
-    buffer_free(&bytes);
     free(marks);
     return ok;
 }
 
-bool reloads_poll(struct engine *engine, struct error *error)
-{
-    struct reloads *reloads = &engine->reloads;
-    if (reloads->taken_capture) {
-        if (engine->lobby.committed_capture < reloads->taken_capture)
-            return true;
-        reloads->taken_capture = 0;
-        TRY(path_remove(reloads->taken.text, error) &&
-            folder_sync(path_parent(reloads->taken.text).text, error));
-    }
-    if (!engine->capture_count || (!reloads->is_pending && clock_steady_ms() < reloads->due_ms))
-        return true;
-    reloads->due_ms = clock_steady_ms() + LOOK_INTERVAL_MS;
-    reloads->is_pending = false;
-    struct path folder = path_of("%s/reloads", engine->directory);
-    struct arena arena = {0};
-    struct name_list list = {0};
-    struct file_info info;
-    bool ok = path_describe(folder.text, &info, error) &&
-              (info.kind == FILE_MISSING || folder_list(folder.text, &arena, &list, error));
-    for (size_t i = 0; ok && i < list.count && !reloads->taken_capture; i++) {
-        if (strchr(list.names[i], '.'))
-            continue;
-        reloads->is_pending = true;
-        ok = take_request(engine, path_of("%s/%s", folder.text, list.names[i]).text, error);
-    }
-    arena_free(&arena);
-    return ok;
-}
+const struct request_type reload_requests = {
+    "reloads", {"PAWL-RLD", VERSION_OF_RELOAD_REQUEST}, take_request};

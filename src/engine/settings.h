@@ -3,12 +3,20 @@
 
 #include "operator/watermark.h"
 
+#define MAX_KAFKA_SETTINGS 64
+
+/* They point into the options that set them. */
 struct settings {
     size_t workers;
     uint64_t memory_bytes;
     int64_t checkpoint_interval_ms, publish_interval_ms, unload_idle_after_ms;
     bool stops_on_persist_error;
     bool skips_bad_records;
+
+    const char *cluster, *cluster_name; /* or NULL */
+    size_t cluster_slots;               /* or 0 */
+    struct option kafka[MAX_KAFKA_SETTINGS];
+    size_t kafka_count;
 };
 
 struct settings settings_default(void);
@@ -31,6 +39,7 @@ struct budget {
     size_t block_cache; /* RocksDB's */
     size_t lane;        /* for the inboxes of each lane */
     size_t unpublished; /* changelog records that wait for the disk */
+    size_t calls;       /* requests that wait for their results */
     size_t query;       /* for each sort or aggregate in a query, beyond which it uses files */
 };
 

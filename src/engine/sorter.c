@@ -129,8 +129,10 @@ static bool spill(struct sorter *sorter, struct error *error)
 {
     if (!file_is_open(&sorter->file)) {
         struct path path = path_of("%s/sort", sorter->folder);
+        /* It gives up its name at once, since a query may have several sorters. */
         TRY(folder_ensure(sorter->folder, error) &&
-            file_open(&sorter->file, path.text, FILE_CREATE, error));
+            file_open(&sorter->file, path.text, FILE_CREATE, error) &&
+            path_remove(path.text, error));
     }
     struct stretch stretch = {.offset = sorter->file_size};
     struct buffer *pending = &sorter->entry;

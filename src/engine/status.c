@@ -5,7 +5,11 @@
 #include "base/clock.h"
 #include "connector/postgres/postgres_source.h"
 #include "connector/source.h"
-#include "value/text.h"
+#include "engine/cluster/survey.h"
+#include "engine/fill_progress.h"
+#include "engine/json_parts.h"
+#include "engine/status_flow.h"
+#include "engine/unpark.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -13,30 +17,6 @@
 #include <time.h>
 
 #define NAMED_SPLITS_MAX 3
-
-/* File names need not be UTF-8, and JSON must be. */
-static json_t *json_text(const char *text)
-{
-    struct buffer valid = {0};
-    for (struct slice rest = slice_of(text); rest.size;) {
-        size_t size = text_valid_size(rest);
-        buffer_append(&valid, rest.data, size);
-        buffer_put_string(&valid, size < rest.size ? "\uFFFD" : "");
-        size += size < rest.size;
-        rest = (struct slice){rest.data + size, rest.size - size};
-    }
-    json_t *json = valid.failed ? NULL : json_stringn(buffer_slice(&valid).data, valid.size);
-    buffer_free(&valid);
-    return json;
-}
-
-static json_t *appended(json_t *list, json_t *item)
-{
-    if (json_array_append_new(list, item) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
-}
 
 /* Names the splits that have been read beyond the checkpoint, or if there is none, the last. */
 static void describe_held(const json_t *source, struct buffer *message)
@@ -82,14 +62,19 @@ static json_t *describe_problems(const struct observation *seen, const json_t *s
     json_t *problems = json_array();
     for (size_t i = 0; i < seen->health.problem_count; i++) {
         const json_t *held = i < seen->health.persist_problem_count ? sources : NULL;
-        problems = appended(problems, describe_problem(&seen->health.problems[i], held));
+        problems = json_appended(problems, describe_problem(&seen->health.problems[i], held));
     }
     for (size_t i = 0; i < seen->current.relation_count; i++) {
         const struct relation_record *relation = &seen->current.relations[i];
         struct problem problem = {.since_us = relation->held.since_us};
         if (relation->held.count) {
             held_describe(&relation->held, relation->name, &problem.error);
-            problems = appended(problems, describe_problem(&problem, NULL));
+            problems = json_appended(problems, describe_problem(&problem, NULL));
+        }
+        if (relation->mail.parked_keys) {
+            problem.since_us = relation->mail.parked_since_us;
+            parked_describe(relation, &problem.error);
+            problems = json_appended(problems, describe_problem(&problem, NULL));
         }
     }
     return problems;
@@ -104,9 +89,15 @@ static json_t *describe_splits(struct split_list read, struct split_list committ
         for (; left && saved->number < split->number; left--)
             saved++;
         uint64_t position = left && saved->number == split->number ? saved->position : 0;
-        splits = appended(splits, json_pack("{so sI sI}", "id", json_text(split->id), "read",
-                                            (json_int_t)split->position, "committed",
-                                            (json_int_t)position));
+        json_t *described =
+            json_pack("{so sI sI}", "id", json_text(split->id), "read", (json_int_t)split->position,
+                      "committed", (json_int_t)position);
+        if (split->has_lag &&
+            json_object_set_new(described, "lag", json_integer((json_int_t)split->lag))) {
+            json_decref(described);
+            described = NULL;
+        }
+        splits = json_appended(splits, described);
     }
     return splits;
 }
@@ -122,10 +113,11 @@ static bool add_source(json_t **sources, const struct relation_record *current,
               source_list_splits(current->connector, buffer_slice(&committed->position), &arena,
                                  &saved, error);
     if (ok)
-        *sources = appended(*sources, json_pack("{ss sI sI so sn sn}", "name", current->name,
-                                                "records", (json_int_t)current->records, "rejected",
-                                                (json_int_t)current->rejected, "splits",
-                                                describe_splits(read, saved), "load", "slot"));
+        *sources =
+            json_appended(*sources, json_pack("{ss sI sI so sn sn}", "name", current->name,
+                                              "records", (json_int_t)current->records, "rejected",
+                                              (json_int_t)current->rejected, "splits",
+                                              describe_splits(read, saved), "load", "slot"));
     arena_free(&arena);
     return ok;
 }
@@ -150,10 +142,10 @@ static bool add_captured(json_t **sources, const struct relation_record *current
                          ? json_pack("[{ss sI sI}]", "id", read.slot, "read", (json_int_t)read.lsn,
                                      "committed", (json_int_t)saved.lsn)
                          : json_array();
-    *sources = appended(*sources, json_pack("{ss sI sI so so so}", "name", current->name, "records",
-                                            (json_int_t)current->records, "rejected",
-                                            (json_int_t)current->rejected, "splits", splits, "load",
-                                            load, "slot", slot));
+    *sources = json_appended(*sources, json_pack("{ss sI sI so so so}", "name", current->name,
+                                                 "records", (json_int_t)current->records,
+                                                 "rejected", (json_int_t)current->rejected,
+                                                 "splits", splits, "load", load, "slot", slot));
     return true;
 }
 
@@ -166,21 +158,29 @@ static json_t *describe_sinks(const struct pipeline_plan *plan, const struct obs
         const struct relation_record *sink = &seen->current.relations[i];
         const struct outbox_record *outbox = record_outbox(&seen->current, sink->outbox);
         const struct outbox_record *committed = record_outbox(&seen->committed, sink->outbox);
+        if (record_has_cluster(&seen->current) && plan->relations[i]->kind == RELATION_SINK)
+            sinks =
+                json_appended(sinks, json_pack("{ss si sI}", "name", sink->name, "staged_batches",
+                                               0, "delivered_batches",
+                                               (json_int_t)seen->committed.relations[i].records));
         if (!outbox || !committed)
             continue;
         uint64_t delivered = outbox->delivered.id.number;
         if (delivered < sink->load_batch)
             plan_mark_upstream(plan, plan->relations[i], is_undelivered);
         uint64_t staged = MAX(committed->staged.id.number, delivered) - delivered;
-        sinks = appended(sinks,
-                         json_pack("{ss sI sI}", "name", sink->name, "staged_batches",
-                                   (json_int_t)staged, "delivered_batches", (json_int_t)delivered));
+        sinks = json_appended(sinks, json_pack("{ss sI sI}", "name", sink->name, "staged_batches",
+                                               (json_int_t)staged, "delivered_batches",
+                                               (json_int_t)delivered));
     }
     return sinks;
 }
 
-static const char *state_of(const struct health *health, const json_t *sources)
+static const char *state_of(const struct observation *seen, const json_t *sources)
 {
+    const struct health *health = &seen->health;
+    if (strcmp(health->state, "running") == 0 && record_has_unfilled(&seen->current))
+        return "loading";
     for (size_t i = 0; strcmp(health->state, "running") == 0 && i < json_array_size(sources); i++) {
         const json_t *load = json_object_get(json_array_get(sources, i), "load");
         if (json_is_false(json_object_get(load, "complete")))
@@ -204,7 +204,7 @@ static json_t *describe_partition(const struct partition *partition,
         *committed->producer.id ? &committed->producer.baseline : &committed->progress;
     json_t *buckets = json_array();
     for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
-        buckets = appended(
+        buckets = json_appended(
             buckets, json_pack("{sI sI sI sI}", "bucket", (json_int_t)bucket, "end_offset",
                                (json_int_t)partition->end_offsets[bucket], "checkpoint_offset",
                                offset_in(&committed->progress, partition, bucket),
@@ -229,10 +229,58 @@ static json_t *describe_table(const struct observation *seen, const struct relat
     json_t *partitions = json_array();
     for (size_t i = 0; i < progress->partition_count; i++)
         partitions =
-            appended(partitions, describe_partition(progress->partitions[i],
-                                                    &seen->committed.relations[table->index]));
+            json_appended(partitions, describe_partition(progress->partitions[i],
+                                                         &seen->committed.relations[table->index]));
     return json_pack("{ss so so}", "name", table->name, "producer", describe_producer(seen, table),
                      "partitions", partitions);
+}
+
+static json_t *describe_calls(const struct observation *seen)
+{
+    const struct calls_record *calls = &seen->current.calls;
+    uint64_t letters = 0;
+    for (size_t i = 0; i < seen->current.relation_count; i++)
+        letters += seen->current.relations[i].mail.letters;
+    return json_pack("{sI sI sI sI}", "in_flight", (json_int_t)seen->health.calls_in_flight,
+                     "waiting_inputs", (json_int_t)letters, "retained",
+                     (json_int_t)calls->results + (json_int_t)seen->health.results_outside,
+                     "replayed", (json_int_t)calls->replayed);
+}
+
+static json_t *describe_slots(const struct observation *seen, uint64_t *lag)
+{
+    const struct member_health *member = &seen->health.member;
+    json_t *slots = json_array();
+    for (size_t slot = 0; seen->survey && slot < member->slots.total; slot++) {
+        const struct slot_news *news = &seen->survey->slots[slot].news;
+        bool is_own = slots_have(&member->slots, slot);
+        const char *owner = is_own ? member->label : news->owner;
+        *lag += seen->survey->slots[slot].lag;
+        slots =
+            json_appended(slots, json_pack("{sI so sb sI sI}", "slot", (json_int_t)slot, "owner",
+                                           *owner ? json_text(owner) : json_null(), "own", is_own,
+                                           "lag", (json_int_t)seen->survey->slots[slot].lag,
+                                           "shuffled_bytes", (json_int_t)news->received_bytes));
+    }
+    return slots;
+}
+
+static json_t *describe_cluster(const struct observation *seen)
+{
+    const struct member_health *member = &seen->health.member;
+    if (!record_has_cluster(&seen->current))
+        return json_null();
+    uint64_t lag = 0;
+    json_t *slots = describe_slots(seen, &lag);
+    bool knows_lag =
+        seen->survey && seen->survey->number && seen->survey->problem.kind == ERROR_NONE;
+    json_t *restore = json_pack("{sb sI sI}", "running", member->is_restoring, "keys",
+                                (json_int_t)member->restored_keys, "offsets_left",
+                                (json_int_t)member->offsets_to_restore);
+    return json_pack("{so so so so so}", "name", json_text(seen->current.cluster_name), "member",
+                     *member->label ? json_text(member->label) : json_null(), "lag",
+                     knows_lag ? json_integer((json_int_t)lag) : json_null(), "slots", slots,
+                     "restore", restore);
 }
 
 static json_t *describe_all(const struct observation *seen, json_t *sources, json_t *tables,
@@ -240,59 +288,76 @@ static json_t *describe_all(const struct observation *seen, json_t *sources, jso
 {
     const struct health *health = &seen->health;
     int64_t age_ms = MAX(clock_wall_us() - seen->committed.time_us, 0) / 1000;
-    json_t *checkpoint =
-        json_pack("{sI sf sI}", "id", (json_int_t)seen->committed.id, "age_seconds",
-                  (double)age_ms / 1000, "failures", (json_int_t)health->checkpoint_failures);
+    json_t *checkpoint = json_pack(
+        "{sI sf sI sb sf}", "id", (json_int_t)seen->committed.id, "age_seconds",
+        (double)age_ms / 1000, "failures", (json_int_t)health->checkpoint_failures, "pending",
+        health->has_uncommitted, "writing_seconds", (double)health->checkpoint_writing_ms / 1000);
     json_t *keys = json_pack("{sI sI sI}", "loaded", (json_int_t)health->keys.loaded_keys, "dirty",
                              (json_int_t)health->keys.unpersisted_keys, "unloaded",
                              (json_int_t)health->keys.unloaded_keys);
-    return json_pack("{ss so s{sI} so s{si si si} so so so so}", "state", state_of(health, sources),
-                     "checkpoint", checkpoint, "recovery", "undone_keys",
-                     (json_int_t)seen->current.undone_keys, "keys", keys, "calls", "in_flight", 0,
-                     "retained", 0, "replayed", 0, "sources", sources, "tables", tables, "sinks",
-                     sinks, "problems", describe_problems(seen, sources));
+    return json_pack(
+        "{ss so s{sI} so so so so so so so}", "state", state_of(seen, sources), "checkpoint",
+        checkpoint, "recovery", "undone_keys", (json_int_t)seen->current.undone_keys, "keys", keys,
+        "calls", describe_calls(seen), "sources", sources, "tables", tables, "sinks", sinks,
+        "cluster", describe_cluster(seen), "problems", describe_problems(seen, sources));
 }
 
-static int append_text(const char *text, size_t size, void *json)
+static json_t *describe(const struct pipeline_plan *plan, const struct observation *seen,
+                        struct error *error)
 {
-    buffer_append(json, text, size);
-    return 0;
-}
-
-bool status_describe(struct observer *observer, struct buffer *json, struct error *error)
-{
-    struct observation seen;
     json_t *sources = json_array();
     json_t *tables = json_array();
-    bool ok = observer->look(observer, (struct look){.kind = LOOK_AT_PROGRESS}, &seen, error);
-    bool *is_undelivered = calloc(observer->plan->relation_count, sizeof(bool));
-    ok = ok && (is_undelivered || FAIL_MEMORY(error));
-    json_t *sinks = ok ? describe_sinks(observer->plan, &seen, is_undelivered) : NULL;
-    for (size_t i = 0; ok && i < seen.current.relation_count; i++) {
-        const struct relation *relation = observer->plan->relations[i];
-        const struct relation_record *current = &seen.current.relations[i];
-        const struct relation_record *committed = &seen.committed.relations[i];
+    bool *is_undelivered = calloc(plan->relation_count + 1, sizeof(bool));
+    bool ok = is_undelivered || FAIL_MEMORY(error);
+    json_t *sinks = ok ? describe_sinks(plan, seen, is_undelivered) : NULL;
+    for (size_t i = 0; ok && i < seen->current.relation_count; i++) {
+        const struct relation *relation = plan->relations[i];
+        const struct relation_record *current = &seen->current.relations[i];
+        const struct relation_record *committed = &seen->committed.relations[i];
         if (relation->is_captured)
             ok = add_captured(&sources, current, committed, !is_undelivered[i], error);
         else if (relation->kind == RELATION_SOURCE)
             ok = add_source(&sources, current, committed, error);
-        /* pawl_rejects is listed once it has had a row. */
-        if (relation->kind == RELATION_REJECTS ? current->progress.log_end > 0
-                                               : relation_is_stored(relation))
-            tables = appended(tables, describe_table(&seen, relation));
+        if (status_lists(relation, current) && relation_is_stored(relation))
+            tables = json_appended(tables, describe_table(seen, relation));
     }
-    json_t *status =
-        ok ? describe_all(&seen, json_incref(sources), json_incref(tables), json_incref(sinks))
-           : NULL;
-    ok = ok &&
-         ((status && json_dump_callback(status, append_text, json, JSON_REAL_PRECISION(12)) == 0) ||
-          FAIL_MEMORY(error)) &&
-         buffer_check(json, error);
-    json_decref(status);
-    json_decref(sources);
-    json_decref(tables);
-    json_decref(sinks);
     free(is_undelivered);
+    json_t *status = describe_all(seen, sources, tables, sinks);
+    if (ok && status &&
+        json_object_set_new(status, "fill", fill_describe(plan, &seen->current)) == 0 &&
+        status_add_flow(status, plan, seen))
+        return status;
+    json_decref(status);
+    return ok ? FAIL_MEMORY_NULL(error) : NULL;
+}
+
+json_t *status_take(struct observer *observer, struct error *error)
+{
+    struct observation seen;
+    bool ok = observer->look(observer, (struct look){.kind = LOOK_AT_PROGRESS}, &seen, error);
+    json_t *status = ok ? describe(observer->plan, &seen, error) : NULL;
     observation_free(&seen);
+    return status;
+}
+
+json_t *status_of_checkpoint(struct observer *observer, const char *state,
+                             const struct problem *problem, struct error *error)
+{
+    struct observation seen = {.committed.time_us = clock_wall_us()};
+    bool ok =
+        !observer || observer->look(observer, (struct look){.kind = LOOK_AT_RECORD}, &seen, error);
+    seen.health = (struct health){.state = state};
+    health_add_problem(&seen.health, problem);
+    const struct pipeline_plan *plan = observer ? observer->plan : &(struct pipeline_plan){0};
+    json_t *status = ok ? describe(plan, &seen, error) : NULL;
+    observation_free(&seen);
+    return status;
+}
+
+bool status_describe(struct observer *observer, struct buffer *json, struct error *error)
+{
+    json_t *status = status_take(observer, error);
+    bool ok = status && json_write(status, json, error);
+    json_decref(status);
     return ok;
 }

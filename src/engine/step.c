@@ -1,6 +1,8 @@
 /* One step: the lanes read a stretch of one source each, side by side, and then the stages run. */
 #include "base/clock.h"
 #include "base/failpoint.h"
+#include "connector/kafka/kafka_source.h"
+#include "engine/fill.h"
 #include "engine/internal.h"
 
 #include <stdlib.h>
@@ -9,6 +11,8 @@
 #define LANE_MAX_BYTES (64 * MIB)
 /* Longer steps combine more rows and more lookups, but keep queries and checkpoints waiting. */
 #define STEP_TARGET_MS 400
+/* A step cannot be held back halfway, so it should add only a part of what a mailroom holds. */
+#define STEP_TARGET_LETTERS 10000.0
 #define IDLE_WATERMARK_TICK_MS 50
 /* How much of an idle watermark's progress a restart can lose. */
 #define IDLE_WATERMARK_SAVE_US INT64_C(5000000)
@@ -38,12 +42,15 @@ static bool reject_row(struct source *source, struct lane *lane, const struct fl
                   : FAIL_MEMORY(error);
 }
 
-/* A record that any view cannot compute is bad for all of them, so none sees it. */
+/* A record that any view cannot compute is bad for all of them, so none sees it. The two rows
+ * of an update go together. */
 static bool reject_faults(const struct reading *reading, struct lane *lane, struct batch *batch,
                           uint16_t *rows, struct error *error)
 {
     struct flow_fault *fault = BUFFER_ITEMS(&lane->faults, struct flow_fault);
     const struct flow_fault *end = fault + BUFFER_COUNT(&lane->faults, struct flow_fault);
+    for (struct flow_fault *each = fault; each < end; each++)
+        each->row -= each->row && batch_weight(batch, each->row - 1) == WEIGHT_REPLACED;
     qsort(fault, (size_t)(end - fault), sizeof *fault, compare_faults);
     size_t kept = 0;
     for (size_t i = 0; i < batch->selected.count; i++) {
@@ -53,10 +60,11 @@ static bool reject_faults(const struct reading *reading, struct lane *lane, stru
             continue;
         }
         TRY(reject_row(reading->feed->source, lane, fault, error));
-        if (!reading->engine->settings->skips_bad_records)
+        if (!reading->engine->settings->skips_bad_records && !reading->feed->is_replay)
             break;
         while (fault < end && fault->row == row)
             fault++;
+        i += batch_weight(batch, row) == WEIGHT_REPLACED;
     }
     batch->selected = (struct selection){rows, kept};
     return true;
@@ -71,6 +79,8 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
     const struct outlet *entrance = graph_entrance(graph, reading->feed->relation);
     struct lane *lane = graph_lane(graph, index);
     lane->input_order = (uint64_t)index << LANE_ORDER_BITS;
+    if (reading->engine->cluster)
+        lane_enter_slot_of(lane, kafka_source_step_partition(source));
     do {
         struct batch batch;
         uint16_t good_rows[BATCH_ROWS];
@@ -90,12 +100,13 @@ static bool read_lane(void *context, size_t worker, size_t index, struct error *
 
 /* Aims the next step at the target time, and at lanes that do not fill up and get cut short. */
 static void size_next_step(const struct engine *engine, struct feed *feed, uint64_t bytes_per_lane,
-                           size_t fullest_lane, int64_t elapsed_ms)
+                           size_t fullest_lane, uint64_t letters, int64_t elapsed_ms)
 {
     int64_t target_ms = MIN(STEP_TARGET_MS, engine->settings->checkpoint_interval_ms);
     double by_time = (double)target_ms / (double)(elapsed_ms + 1);
     double by_memory = 0.7 * (double)engine->budget.lane / (double)(fullest_lane + 1);
-    double factor = MIN(MIN(by_time, by_memory), 4);
+    double by_letters = STEP_TARGET_LETTERS / (double)(letters + 1);
+    double factor = MIN(MIN(by_time, by_memory), MIN(by_letters, 4));
     size_t bytes = (size_t)((double)bytes_per_lane * factor);
     bool was_full = bytes_per_lane >= feed->lane_bytes / 2;
     if (was_full || factor < 1)
@@ -109,7 +120,7 @@ static bool take_refusals(struct engine *engine, struct lane *lane, struct error
     struct reader refusals = reader_of(buffer_slice(&lane->refusals));
     for (struct refusal refusal; refusal_read(&refusals, &refusal);) {
         struct reject reject = {refusal.position.data, refusal.reason.data, refusal.record};
-        if (!refused)
+        if (!refused || refusal.is_agreed)
             TRY(rejects_add(engine, &engine->record.relations[refusal.table->index], &reject, 1,
                             error));
         else if (refused->kind == ERROR_NONE)
@@ -122,7 +133,9 @@ static bool take_refusals(struct engine *engine, struct lane *lane, struct error
 /* Without `refused`, the rows that tables refuse go to pawl_rejects. */
 static bool settle(struct engine *engine, struct error *refused, struct error *error)
 {
-    TRY(graph_settle(engine->graph, engine->store, engine->pool, step_now_us(engine), error));
+    boundary_remember(engine);
+    TRY(graph_settle(engine->graph, engine->store, engine->pool, step_now_us(engine), error) &&
+        boundary_note(engine, error));
     for (size_t lane = 0; lane < engine->settings->workers; lane++)
         TRY(take_refusals(engine, graph_lane(engine->graph, lane), refused, error));
     return table_flush(engine->tables[0], error) && outboxes_collect(engine, error);
@@ -150,6 +163,25 @@ bool step_finish_refusing(struct engine *engine, struct error *refused, struct e
     return true;
 }
 
+/* Where a step reads one split of many, the slowest of them holds the watermark back. */
+static void follow_split(const struct engine *engine, const struct feed *feed)
+{
+    struct source *source = feed->source;
+    struct stage *watermark = graph_watermark(engine->graph, feed->relation);
+    if (watermark && source->type->step_watermarks)
+        source->type->note_watermark(
+            source, watermark_follow_split(watermark, source->type->step_watermarks(source)));
+}
+
+static bool count_records(struct engine *engine, struct feed *feed,
+                          const struct source_outcome *outcome, struct error *error)
+{
+    if (feed->is_replay)
+        return fill_count_replayed(engine, outcome, error);
+    feed->record->records += outcome->records;
+    return rejects_add(engine, feed->record, outcome->rejects, outcome->reject_count, error);
+}
+
 static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
                       struct source_outcome *outcome, struct error *error)
 {
@@ -157,6 +189,7 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
     store_set_time(engine->store, started_ms);
     struct reading reading = {engine, feed};
     size_t cached_before = store_usage(engine->store).bytes;
+    uint64_t letters_before = calls_letter_count(engine);
     TRY(pool_run(engine->pool, lanes, read_lane, &reading, error) &&
         feed->source->type->end_step(feed->source, outcome, error));
     size_t fullest_lane = 0;
@@ -165,16 +198,15 @@ static bool take_step(struct engine *engine, struct feed *feed, size_t lanes,
         if (lane >= outcome->lanes_kept)
             graph_discard(engine->graph, lane);
     }
-    feed->record->records += outcome->records;
-    TRY(rejects_add(engine, feed->record, outcome->rejects, outcome->reject_count, error) &&
-        step_finish(engine, error));
+    follow_split(engine, feed);
+    TRY(count_records(engine, feed, outcome, error) && step_finish(engine, error));
     /* The keys that a step loads stay until it ends, so they count like its rows. */
     size_t cached = MAX(store_usage(engine->store).bytes, cached_before) - cached_before;
     size_t settled = MAX(graph_settled_bytes(engine->graph), cached);
     fullest_lane = MAX(fullest_lane, settled / engine->settings->workers);
     if (outcome->lanes_kept)
         size_next_step(engine, feed, outcome->bytes / outcome->lanes_kept, fullest_lane,
-                       clock_steady_ms() - started_ms);
+                       calls_letter_count(engine) - letters_before, clock_steady_ms() - started_ms);
     return true;
 }
 
@@ -187,7 +219,8 @@ int64_t step_now_us(const struct engine *engine)
 
 static int64_t idle_after_ms(const struct engine *engine, const struct feed *feed)
 {
-    bool can_move = feed->watermark_then_us != NO_WATERMARK && !engine->config.once;
+    bool can_move =
+        feed->watermark_then_us != NO_WATERMARK && !engine->config.once && !feed->is_replay;
     return can_move
                ? engine->config.definition->options[feed->relation->index].event_time.idle_after_ms
                : -1;
@@ -253,6 +286,8 @@ enum step_outcome step_run(struct engine *engine, struct feed *feed, struct erro
 void step_save_positions(struct engine *engine)
 {
     captures_save(engine);
+    calls_save(engine);
+    fill_save(engine);
     for (struct feed *feed = engine->feeds; feed < engine->feeds + engine->feed_count; feed++) {
         uint64_t revision = feed->source->type->revision(feed->source);
         if (revision == feed->saved_revision && !feed->record->position.failed)

@@ -1,11 +1,16 @@
-/* A cursor is "1-", and then in hex the table's identity, the position, the entries after that, and
- * a check of those three, joined by "-". */
+/* A cursor is its version, the table's stamp, the position, the entries after that, and a check of
+ * those three. They are in hex, and joined by "-". */
 #include "engine/tail.h"
 
 #include "base/clock.h"
+#include "base/versions.h"
 #include "engine/definition.h"
+#include "engine/fill_progress.h"
 #include "engine/observer.h"
+#include "engine/origin.h"
 #include "format/output.h"
+#include "sql/suggest.h"
+#include "store/log.h"
 #include "table/follower.h"
 #include "value/batch.h"
 #include "value/jsonb.h"
@@ -24,6 +29,7 @@ struct tail {
     struct observer *observer;
     const struct relation *relation;
     uint64_t identity;
+    struct origin origin;
     bool once, misses_start;
     struct layout layout;
     struct path folder;
@@ -37,17 +43,17 @@ struct tail {
     char cursor[80];
 };
 
-static void format_cursor(struct tail *tail, uint64_t identity, struct log_cursor cursor)
+static void format_cursor(struct tail *tail, uint64_t stamp, struct log_cursor cursor)
 {
-    uint64_t parts[] = {identity, cursor.position, cursor.entries};
+    uint64_t parts[] = {stamp, cursor.position, cursor.entries};
     uint64_t check = hash_bytes((struct slice){(const char *)parts, sizeof parts}) & 0xffff;
-    snprintf(tail->cursor, sizeof tail->cursor, "1-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64,
-             parts[0], parts[1], parts[2], check);
+    snprintf(tail->cursor, sizeof tail->cursor, "%x-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64,
+             VERSION_OF_CURSOR, parts[0], parts[1], parts[2], check);
 }
 
 const char *tail_cursor(struct tail *tail)
 {
-    format_cursor(tail, tail->identity, tail->follower.cursor);
+    format_cursor(tail, origin_stamp(&tail->origin, tail->identity), tail->follower.cursor);
     return tail->cursor;
 }
 
@@ -55,6 +61,21 @@ static bool fail_restart(struct error *error)
 {
     return FAIL_HINT(error,
                      "read the table again with `pawl query`, or start over with --from-start");
+}
+
+/* A power cut can lose the notice of how far the changelog is synced. A cursor then proves it. */
+static bool raise_limit(struct tail *tail, uint64_t reach, struct error *error)
+{
+    uint64_t *limit = &tail->follower.place.limit;
+    if (reach <= *limit)
+        return true;
+    struct log_reader log;
+    bool ok = log_reader_open(&log, tail->folder.text, *limit, *limit, error);
+    while (ok && !log.at_end && log.position < reach)
+        ok = log_reader_next(&log, error);
+    *limit = ok ? log.position : *limit;
+    log_reader_close(&log);
+    return ok;
 }
 
 static bool read_cursor(struct tail *tail, const char *text, struct error *error)
@@ -66,17 +87,27 @@ static bool read_cursor(struct tail *tail, const char *text, struct error *error
         parts[i] = strtoull(at, &end, 16);
         at = *end ? end + 1 : end;
     }
+    TRY(!parts[0] || !parts[1] || text[1] != '-' ||
+        version_check(parts[0], VERSION_OF_CURSOR, ERROR_INVALID, error, "the cursor"));
     tail->follower.cursor = (struct log_cursor){parts[2], parts[3]};
     format_cursor(tail, parts[1], tail->follower.cursor);
     if (strcmp(tail->cursor, text) != 0) {
         error_set(error, ERROR_INVALID, "\"%s\" is not a cursor", excerpt_of(slice_of(text)).text);
         return FAIL_HINT(error, "give the \"cursor\" of an entry, whole");
     }
-    if (parts[1] != tail->identity)
+    uint64_t reach = parts[2] + (parts[3] > 0);
+    uint64_t shared_end;
+    if (!origin_knows(&tail->origin, tail->identity, parts[1], &shared_end))
         error_set(error, ERROR_DATA,
                   "the cursor is from another table, or from before \"%s\" was rebuilt",
                   tail->relation->name);
-    else if (parts[2] + (parts[3] > 0) > tail->follower.place.limit)
+    else if (reach > shared_end)
+        error_set(error, ERROR_DATA,
+                  "the cursor is from after the backup from which \"%s\" was restored",
+                  tail->relation->name);
+    else if (!raise_limit(tail, reach, error))
+        return false;
+    else if (reach > tail->follower.place.limit)
         error_set(error, ERROR_DATA, "the cursor is ahead of the changelog of \"%s\"",
                   tail->relation->name);
     else
@@ -97,6 +128,17 @@ static bool check_retention(const struct tail *tail, struct error *error)
                      "read the table again with `pawl query`, and raise its changelog_retention");
 }
 
+static bool check_origin(const struct tail *tail, const struct record *record, struct error *error)
+{
+    struct origin now;
+    bool ok = origin_read(tail->observer->directory, record, &now, error);
+    origin_free(&now);
+    if (!ok || (now.salt == tail->origin.salt && now.is_backup == tail->origin.is_backup))
+        return ok;
+    error_set(error, ERROR_DATA, "\"%s\" has been restored from a backup", tail->relation->name);
+    return FAIL_HINT(error, "go on with --after and the last cursor");
+}
+
 static bool check_identity(struct tail *tail, struct error *error)
 {
     struct buffer bytes = {0};
@@ -105,6 +147,7 @@ static bool check_identity(struct tail *tail, struct error *error)
     bool exists = false;
     for (size_t i = 0; ok && i < record.relation_count; i++)
         exists |= record.relations[i].identity == tail->identity;
+    ok = ok && (!exists || check_origin(tail, &record, error));
     record_free(&record);
     buffer_free(&bytes);
     tail->last_check_ms = clock_steady_ms();
@@ -117,15 +160,23 @@ static bool check_identity(struct tail *tail, struct error *error)
 static bool find_table(struct tail *tail, const struct record *record, const char *name,
                        struct error *error)
 {
+    if (record_has_cluster(record)) {
+        error_set(error, ERROR_INVALID,
+                  "tail is not supported in a cluster, which keeps no changelogs");
+        return FAIL_HINT(error, "insert the table into a Kafka sink, and read its topic");
+    }
     tail->relation = relation_named(tail->observer->plan, name);
     if (!tail->relation || !relation_is_stored(tail->relation)) {
         error_set(error, ERROR_INVALID,
                   tail->relation ? "\"%s\" is not stored, so it has no changelog"
                                  : "there is no table \"%s\"",
                   excerpt_of(slice_of(name)).text);
-        return FAIL_HINT(error, "`pawl status` lists the stored tables and materialized views");
+        error_set_hint(error, "`pawl status` lists the stored tables and materialized views");
+        return suggest_relation(tail->observer->plan, name, error);
     }
     const struct relation_record *table = &record->relations[tail->relation->index];
+    /* Without `once`, it waits: the changelog shows nothing until the table is filled. */
+    TRY(!tail->once || !table->fill.is_unfilled || fill_check_full(table, error));
     tail->identity = table->identity;
     tail->folder = directory_table_folder(tail->observer->directory, table);
     tail->follower.place =
@@ -146,7 +197,8 @@ static bool find_table(struct tail *tail, const struct record *record, const cha
 static bool find_place(struct tail *tail, const struct tail_request *request, struct error *error)
 {
     struct follower *follower = &tail->follower;
-    TRY(log_find_synced(tail->folder.text, &follower->place.limit, error));
+    TRY(log_check_begun(tail->folder.text, error) &&
+        log_find_synced(tail->folder.text, &follower->place.limit, error));
     if (request->after)
         return read_cursor(tail, request->after, error) && check_retention(tail, error);
     follower->cursor.position = follower->place.limit;
@@ -177,6 +229,7 @@ struct tail *tail_open(const struct tail_request *request, struct error *error)
     bool ok =
         (tail->observer = observe(request->directory, error)) &&
         tail->observer->look(tail->observer, (struct look){.kind = LOOK_AT_RECORD}, &seen, error) &&
+        origin_read(tail->observer->directory, &seen.committed, &tail->origin, error) &&
         find_table(tail, &seen.committed, request->table, error) &&
         find_place(tail, request, error);
     observation_free(&seen);
@@ -191,10 +244,16 @@ void tail_close(struct tail *tail)
         return;
     follower_close(&tail->follower);
     stopped_observer_close(tail->observer);
+    origin_free(&tail->origin);
     buffer_free(&tail->line);
     arena_free(&tail->scratch);
     arena_free(&tail->arena);
     free(tail);
+}
+
+struct schema tail_schema(const struct tail *tail)
+{
+    return tail->layout.schema;
 }
 
 bool tail_misses_start(const struct tail *tail)

@@ -1,7 +1,7 @@
 /* Reads a table's changelog as JSON Lines, from its files, whether or not the pipeline runs. */
 #pragma once
 
-#include "base/buffer.h"
+#include "value/type.h"
 
 struct tail;
 
@@ -15,6 +15,7 @@ struct tail_request {
 MUST_CHECK struct tail *tail_open(const struct tail_request *request, struct error *error);
 void tail_close(struct tail *tail);
 
+struct schema tail_schema(const struct tail *tail);
 /* Whether it starts after entries that retention has removed, though asked for the start. */
 bool tail_misses_start(const struct tail *tail);
 

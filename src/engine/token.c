@@ -1,10 +1,11 @@
 /* An envelope in hex. Its body is the table (8 bytes), the producer (8), and the progress. */
 #include "engine/token.h"
 
+#include "base/versions.h"
 #include "store/envelope.h"
 #include "value/text.h"
 
-static const struct file_format token_format = {"PAWL-TOK", 1};
+static const struct file_format token_format = {"PAWL-TOK", VERSION_OF_TOKEN};
 
 bool token_encode(const struct relation_record *table, struct buffer *text, struct error *error)
 {
@@ -26,6 +27,21 @@ static bool refuse(const char *reason, struct error *error)
     return FAIL_HINT(error, "give the last one that this producer saved for this table");
 }
 
+static bool open_token(struct slice bytes, struct token *token, struct error *error)
+{
+    struct reader all = reader_of(bytes);
+    struct reader body;
+    TRY(envelope_is_whole(&token_format, all) || refuse("is damaged", error));
+    if (!envelope_open(&token_format, "the token", &all, &body, error)) {
+        error->kind = ERROR_INVALID;
+        return false;
+    }
+    token->table = reader_u64(&body);
+    token->producer = reader_u64(&body);
+    return (progress_load(&body, &token->progress, error) && reader_finished(&body)) ||
+           refuse("is damaged", error);
+}
+
 bool token_decode(struct slice text, struct token *token, struct error *error)
 {
     struct buffer bytes = {0};
@@ -36,15 +52,8 @@ bool token_decode(struct slice text, struct token *token, struct error *error)
         ok = high >= 0 && low >= 0;
         buffer_put_byte(&bytes, high * 16 + low);
     }
-    struct reader all = reader_of(buffer_slice(&bytes));
-    struct reader body;
-    ok = ok && envelope_open(&token_format, "the token", &all, &body, error);
-    if (ok) {
-        token->table = reader_u64(&body);
-        token->producer = reader_u64(&body);
-        ok = progress_load(&body, &token->progress, error) && reader_finished(&body);
-    }
-    ok = buffer_check(&bytes, error) && (ok || refuse("is damaged, or from a newer Pawl", error));
+    ok = buffer_check(&bytes, error) &&
+         (ok ? open_token(buffer_slice(&bytes), token, error) : refuse("is damaged", error));
     buffer_free(&bytes);
     return ok;
 }

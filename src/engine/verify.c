@@ -3,6 +3,8 @@
 #include "base/failpoint.h"
 #include "connector/postgres/postgres_source.h"
 #include "connector/source.h"
+#include "engine/cluster/cluster.h"
+#include "engine/verify_files.h"
 #include "operator/graph.h"
 #include "store/envelope.h"
 
@@ -13,6 +15,7 @@ struct audit {
     const struct observer *observer;
     const struct snapshot *snapshot;
     const struct relation_record *record;
+    bool is_member; /* of a cluster, so it has only some slots, and no changelogs or counts */
     struct layout layout;
     struct path folder;
     struct arena arena, scratch;
@@ -20,7 +23,7 @@ struct audit {
 
     /* Sums of the rows' hashes, which are the same in any order. */
     uint64_t stored_digest, logged_digest;
-    uint64_t rows, changes;
+    uint64_t rows, changes, letters;
     int64_t faults;
     struct error *error;
 };
@@ -51,7 +54,8 @@ static bool check_block(struct audit *audit, const struct scan *scan)
         key.size = 0;
         layout_write_number(audit->rows, &key);
         ok = buffer_check(&key, audit->error) &&
-             (block.next != scan->value.data || slice_equal(buffer_slice(&key), scan->key) ||
+             (audit->is_member || block.next != scan->value.data ||
+              slice_equal(buffer_slice(&key), scan->key) ||
               fail_table(audit, "has a gap in its rows")) &&
              add_row(audit, buffer_slice(&key), reader_sized(&block), 1, &audit->stored_digest);
     }
@@ -70,15 +74,25 @@ static bool check_key(struct audit *audit, const struct scan *scan)
     return add_row(audit, scan->key, stored.image, 1, &audit->stored_digest);
 }
 
+static bool check_letter(struct audit *audit, const struct scan *scan)
+{
+    struct letter letter = {0};
+    bool ok = letter_read(scan->value, &letter, audit->error);
+    audit->letters++;
+    buffer_free(&letter.calls);
+    return ok;
+}
+
 /* Reading a key checks the checksums around it. */
 static bool check_space(struct audit *audit, uint32_t space)
 {
     bool has_rows = audit->row && space == audit->record->spaces.first + ROWS_SPACE;
+    bool has_letters = space == audit->record->spaces.first + MAIL_SPACE;
     struct scan scan;
     scan_open(&scan, audit->snapshot, (struct key_range){.space = space});
     bool ok;
     while ((ok = scan_next(&scan, audit->error)) && !scan.at_end &&
-           (ok = !has_rows || check_key(audit, &scan))) {
+           (ok = has_letters ? check_letter(audit, &scan) : !has_rows || check_key(audit, &scan))) {
     }
     scan_close(&scan);
     return ok;
@@ -133,6 +147,7 @@ static bool read_changelog(struct audit *audit)
     struct table_progress progress = {.log_end = UINT64_MAX};
     struct changelog_place place = {audit->folder.text, &audit->layout,
                                     audit->record->progress.log_end, UINT64_MAX};
+    TRY(log_find_synced(place.folder, &place.durable, audit->error));
     struct changelog_reader reader;
     bool ok = changelog_open(&reader, place, &progress, audit->error) &&
               failpoint("verify_reading", audit->error) && fold_to_checkpoint(audit, &reader);
@@ -199,6 +214,14 @@ static bool check_relation(struct audit *audit, const struct relation *relation,
     }
     for (uint32_t i = 0; i < record->spaces.count; i++)
         TRY(check_space(audit, record->spaces.first + i));
+    if (audit->is_member) {
+        if (audit->row)
+            buffer_printf(report, "table %s: %" PRIu64 " rows on this member\n",
+                          excerpt_of(slice_of(record->name)).text, audit->rows);
+        return true;
+    }
+    if (audit->letters != record->mail.letters)
+        return fail_table(audit, "does not have the waiting inputs that the checkpoint counted");
     if (!audit->row)
         return true;
     if (audit->faults != record->held.with_key ||
@@ -210,35 +233,28 @@ static bool check_relation(struct audit *audit, const struct relation *relation,
     return true;
 }
 
-static bool read_outbox(const char *folder, const struct outbox_record *outbox, struct error *error)
-{
-    struct log_reader log;
-    bool ok = log_reader_open(&log, folder, outbox->delivered.end, outbox->log_end, error);
-    while (ok && !log.at_end && log.position < outbox->log_end)
-        ok = log_reader_next(&log, error);
-    log_reader_close(&log);
-    return ok;
-}
-
-/* A running pipeline removes what it has delivered meanwhile, which looks like damage. */
-static bool check_outbox(const char *directory, const struct outbox_record *outbox,
+static bool check_member(const struct observer *observer, const struct observation *seen,
                          struct buffer *report, struct error *error)
 {
-    struct path folder = directory_outbox_folder(directory, outbox->id);
-    buffer_printf(report, "outbox: %" PRIu64 " batches staged\n",
-                  outbox->staged.id.number - outbox->delivered.id.number);
-    if (read_outbox(folder.text, outbox, error))
-        return true;
-    struct buffer bytes = {0};
-    struct record latest;
-    struct error unreadable;
-    const struct outbox_record *now = directory_read_record(directory, &bytes, &latest, &unreadable)
-                                          ? record_outbox(&latest, outbox->id)
-                                          : NULL;
-    bool is_superseded = now && now->delivered.end > outbox->delivered.end;
-    record_free(&latest);
-    buffer_free(&bytes);
-    return is_superseded;
+    struct state_copy copy;
+    TRY(copy_read(observer->directory, &copy, error));
+    struct slot_extent extent = {seen->committed.relation_count, copy.slot_count};
+    size_t copied = 0;
+    for (size_t slot = 0; slot < copy.slot_count; slot++)
+        copied += copy.offsets[slot] != NO_COPY;
+    struct arena arena = {0};
+    struct slot_record record;
+    struct scan scan;
+    scan_open(&scan, &seen->snapshot, (struct key_range){.space = SLOT_SPACE});
+    bool ok = true;
+    while (ok && extent.slot_count && (ok = scan_next(&scan, error)) && !scan.at_end)
+        ok = scan.key.size || slot_record_read(scan.value, extent, &arena, &record, error);
+    scan_close(&scan);
+    arena_free(&arena);
+    buffer_printf(report, "cluster %s: a copy of %zu of %zu slots\n",
+                  excerpt_of(slice_of(seen->committed.cluster_name)).text, copied,
+                  extent.slot_count);
+    return ok;
 }
 
 bool verify_state(struct observer *observer, struct buffer *report, struct error *error)
@@ -250,6 +266,7 @@ bool verify_state(struct observer *observer, struct buffer *report, struct error
             .observer = observer,
             .snapshot = &seen.snapshot,
             .record = &seen.committed.relations[i],
+            .is_member = record_has_cluster(&seen.committed),
             .folder = directory_table_folder(observer->directory, &seen.committed.relations[i]),
             .error = error,
         };
@@ -257,8 +274,9 @@ bool verify_state(struct observer *observer, struct buffer *report, struct error
         arena_free(&audit.arena);
         arena_free(&audit.scratch);
     }
-    for (size_t i = 0; ok && i < seen.committed.outbox_count; i++)
-        ok = check_outbox(observer->directory, &seen.committed.outboxes[i], report, error);
+    ok = ok &&
+         (!record_has_cluster(&seen.committed) || check_member(observer, &seen, report, error)) &&
+         verify_files(observer->directory, &seen, report, error);
     if (ok)
         buffer_printf(report, "ok: checkpoint %" PRIu64 " is intact\n", seen.committed.id);
     observation_free(&seen);

@@ -1,6 +1,6 @@
 /* A saved dialect:
  *
- *   byte    version, which is 1
+ *   byte    version
  *   byte    enum format_kind
  *   byte    enum encoding
  *   byte    enum decimal_mark
@@ -10,12 +10,11 @@
  *   varint  width
  *   varint  size of the header, then its bytes
  */
+#include "base/versions.h"
 #include "format/encoding.h"
 #include "format/record.h"
 
 #include <stdlib.h>
-
-#define DIALECT_VERSION 1
 
 struct dialect dialect_under_options(const struct dialect *dialect,
                                      const struct format_options *options)
@@ -37,10 +36,8 @@ struct dialect dialect_under_options(const struct dialect *dialect,
 struct dialect *dialect_copy(const struct dialect *dialect, struct error *error)
 {
     struct dialect *copy = malloc(sizeof *copy + dialect->header.size);
-    if (!copy) {
-        (void)FAIL_MEMORY(error);
-        return NULL;
-    }
+    if (!copy)
+        return FAIL_MEMORY_NULL(error);
     *copy = *dialect;
     char *header = (char *)(copy + 1);
     copy_bytes(header, dialect->header.data, dialect->header.size);
@@ -55,7 +52,7 @@ void dialect_destroy(struct dialect *dialect)
 
 void dialect_save(const struct dialect *dialect, struct buffer *out)
 {
-    buffer_put_byte(out, DIALECT_VERSION);
+    buffer_put_byte(out, VERSION_OF_FILE_DIALECT);
     buffer_put_byte(out, (int)dialect->kind);
     buffer_put_byte(out, (int)dialect->encoding);
     buffer_put_byte(out, (int)dialect->decimal);
@@ -69,7 +66,9 @@ void dialect_save(const struct dialect *dialect, struct buffer *out)
 struct dialect *dialect_load(struct slice saved, struct error *error)
 {
     struct reader reader = reader_of(saved);
-    uint8_t version = reader_byte(&reader);
+    if (!version_check(reader_byte(&reader), VERSION_OF_FILE_DIALECT, ERROR_DAMAGED, error,
+                       "the saved dialect of a file"))
+        return NULL;
     struct dialect dialect;
     dialect.kind = reader_byte(&reader);
     dialect.encoding = reader_byte(&reader);
@@ -79,12 +78,10 @@ struct dialect *dialect_load(struct slice saved, struct error *error)
     dialect.delimiter = (char)reader_byte(&reader);
     dialect.width = reader_varint(&reader);
     dialect.header = reader_sized(&reader);
-    if (version != DIALECT_VERSION || !reader_finished(&reader) ||
-        (dialect.kind != FORMAT_JSON && dialect.kind != FORMAT_CSV) ||
+    if (!reader_finished(&reader) || (dialect.kind != FORMAT_JSON && dialect.kind != FORMAT_CSV) ||
         dialect.encoding >= ENCODING_COUNT || dialect.decimal >= DECIMAL_COUNT ||
         dialect.date_order >= DATE_ORDER_COUNT || dialect.width > DIALECT_SAMPLE_BYTES) {
-        error_set(error, ERROR_DAMAGED,
-                  "what was saved about a file's format is damaged, or from a newer version");
+        error_set(error, ERROR_DAMAGED, "what was saved about a file's format is damaged");
         return NULL;
     }
     return dialect_copy(&dialect, error);

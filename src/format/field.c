@@ -107,8 +107,9 @@ static enum reading refuse_value(const struct column *column, struct slice text,
               excerpt_of(text).text, type_name(column->type.id), column->name,
               has_detail ? ": " : "", has_detail ? cause.message : "");
     if (looks_like_null(text))
-        error_set_hint(reason, "if that stands for a missing value, set null = '%s'",
-                       excerpt_of(text).text);
+        error_set_hint(
+            reason, "if that stands for a missing value, add null = '%s' to the table's WITH list",
+            excerpt_of(text).text);
     return READ_BAD;
 }
 
@@ -121,10 +122,10 @@ static enum reading refuse_ambiguous(const struct column *column, struct slice t
               excerpt_of(text).text, column->name,
               is_number ? "its mark separates thousands or decimals (option decimal)"
                         : "the day or the month comes first (option date_order)");
-    error_set_hint(reason, "%s",
-                   is_number ? "set decimal = '.' for numbers like 1,234.5, or decimal = ',' for "
+    error_set_hint(reason, "in the table's WITH list, add %s",
+                   is_number ? "decimal = '.' for numbers like 1,234.5, or decimal = ',' for "
                                "numbers like 1.234,5"
-                             : "set date_order = 'dmy' or date_order = 'mdy'");
+                             : "date_order = 'dmy' or date_order = 'mdy'");
     return READ_UNSETTLED;
 }
 

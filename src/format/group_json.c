@@ -1,16 +1,20 @@
 /* The fast path for JSON Lines. Programs write their keys in a steady order, so the reader learns
  * the bytes that lead from each value to the next, and compares those in place of parsing them. A
- * row may leave out any of those steps. It is well-formed if they bring it to its closing brace. */
+ * row may leave out any of those steps, and one in another order looks each of them up. It is
+ * well-formed if they bring it to its closing brace. */
 #include "format/bytes.h"
 #include "format/encoding.h"
 #include "format/group.h"
 #include "format/json.h"
-#include "format/simd.h"
+#include "format/json_skim.h"
 
 #include <stdlib.h>
 
 #define MAX_STEPS ((size_t)1024)
 #define MAX_LEAD_BYTES (4 * SIMD_BYTES)
+#define INDEX_BITS 8
+/* For so many groups, the learnt order is not tried again after most rows had another. */
+#define UNORDERED_GROUPS 64
 
 struct step {
     char lead[MAX_LEAD_BYTES]; /* such as `, "amount": `, and then a quote, for strings */
@@ -19,12 +23,16 @@ struct step {
     bool is_opening;             /* the lead has the object's brace, not a comma */
     bool is_exact;               /* the key is the column's exact name */
     struct group_column *column; /* NULL if the value is only checked */
+    struct step *alike;          /* the next one in its place of the index */
+    row_set waiting;             /* those that have looked it up */
 };
 
 struct json_reader {
     const struct splitter *splitter;
     struct step *steps;
     size_t step_count, step_capacity;
+    struct step *index[1 << INDEX_BITS];
+    size_t unordered_groups;
     size_t shortest_line;            /* of those learnt; zero before the first */
     const char *cursors[GROUP_ROWS]; /* after each row's last value so far */
     const char *line_ends[GROUP_ROWS];
@@ -109,46 +117,6 @@ SIMD_FUNCTION static row_set rows_with_lead(const char *lead, size_t size, const
     return rows;
 }
 
-/* How many bytes, up to a vector, are printable ASCII other than a quote or a backslash. */
-SIMD_FUNCTION static inline size_t count_plain(const char *at)
-{
-    simd_bytes bytes = simd_load(at);
-    return simd_first(~(uint64_t)simd_bits((bytes > ' ' - 1) ^ (bytes == '"') ^ (bytes == '\\')));
-}
-
-/* The closing quote of a string of plain bytes, or NULL for any other. */
-SIMD_FUNCTION static inline const char *find_closing_quote(const char *at)
-{
-    size_t count = count_plain(at);
-    while (UNLIKELY(at[count] != '"')) {
-        if (count < SIMD_BYTES)
-            return NULL;
-        at += count;
-        count = count_plain(at);
-    }
-    return at + count;
-}
-
-/* The end of a short number without an exponent, or NULL for anything else. */
-SIMD_FUNCTION static inline const char *find_number_end(const char *at)
-{
-    /* This shifts the digits to the top of the signed range. */
-    simd_bytes shifted = (simd_bytes)((simd_unsigned)simd_load(at) + (INT8_MAX - '9'));
-    size_t sign_size = group_sign_size(at);
-    uint64_t others = ~(simd_bits(shifted > INT8_MAX - 10) | sign_size);
-    size_t size = simd_first(others);
-    size_t most_digits = at[sign_size] == '0' ? 1 : SIMD_BYTES - 2;
-    if (UNLIKELY(size == sign_size || size - sign_size > most_digits))
-        return NULL;
-    if (at[size] == '.') {
-        size_t point = size;
-        size = simd_first(others & (others - 1));
-        if (UNLIKELY(size == point + 1 || size == SIMD_BYTES))
-            return NULL;
-    }
-    return LIKELY((at[size] | 0x20) != 'e') ? at + size : NULL;
-}
-
 /* Moves rows past the step's lead and a plain string or number, and returns those rows. Without a
  * column, `values` is NULL. It is inlined to give each of those four cases its own loop. */
 SIMD_FUNCTION static ALWAYS_INLINE row_set take_plain(const struct step *step, bool is_string,
@@ -166,7 +134,7 @@ SIMD_FUNCTION static ALWAYS_INLINE row_set take_plain(const struct step *step, b
             const char *start = cursors[row] + lead_size;
             const char *end = NULL;
             if (LIKELY(has_head(head, cursors[row])))
-                end = is_string ? find_closing_quote(start) : find_number_end(start);
+                end = is_string ? skim_string(start) : skim_number(start);
             if (UNLIKELY(!end)) {
                 taken &= ~row_bit(row);
                 continue;
@@ -193,6 +161,22 @@ SIMD_FUNCTION static NEVER_INLINE row_set take_numbers(const struct step *step,
 {
     return values ? take_plain(step, false, cursors, values, rows)
                   : take_plain(step, false, cursors, NULL, rows);
+}
+
+/* Objects and arrays that no column wants. */
+SIMD_FUNCTION static row_set take_nested(const struct step *step, const char **cursors,
+                                         row_set rows)
+{
+    row_set taken = 0;
+    for (rows = rows_with_lead(step->lead, step->lead_size, cursors, rows); rows;) {
+        size_t row = row_take(&rows);
+        const char *end = skim_nested(cursors[row] + step->lead_size);
+        if (end) {
+            cursors[row] = end;
+            taken |= row_bit(row);
+        }
+    }
+    return taken;
 }
 
 /* Values of any kind. A malformed one leaves its row to the twin. The step expects
@@ -230,8 +214,11 @@ SIMD_FUNCTION static row_set take_step(struct json_reader *reader, struct group 
         step->kind == FIELD_STRING ? take_strings(step, reader->cursors, values, rows) : 0;
     row_set numbers =
         step->kind == FIELD_NUMBER ? take_numbers(step, reader->cursors, values, rows) : 0;
-    row_set others = take_others(reader, group, step, rows & ~strings & ~numbers);
-    row_set taken = strings | numbers | others;
+    row_set nested =
+        step->kind == FIELD_NESTED && !column ? take_nested(step, reader->cursors, rows) : 0;
+    row_set taken = strings | numbers | nested;
+    if (taken != rows)
+        taken |= take_others(reader, group, step, rows & ~taken);
     /* Where a key comes twice, the last one wins. */
     if (column) {
         column->converted &= ~strings & ~numbers;
@@ -248,31 +235,114 @@ static bool is_closed(const char *at, const char *line_end)
     return slice_equal(text_trim_blanks(text_between(at, line_end)), slice_of("}"));
 }
 
-SIMD_FUNCTION void json_reader_read(struct json_reader *reader, struct group *group,
-                                    struct group_bounds bounds)
+static row_set rows_not_closed(const struct json_reader *reader, row_set rows)
 {
-    find_lines(reader, group, bounds);
+    row_set found = 0;
+    while (rows) {
+        struct row_run run = row_take_run(&rows);
+        for (size_t row = run.first; row < run.end; row++) {
+            if (UNLIKELY(!is_closed(reader->cursors[row], reader->line_ends[row])))
+                found |= row_bit(row);
+        }
+    }
+    return found;
+}
+
+/* Returns the rows that have got past their opening brace. */
+SIMD_FUNCTION static row_set take_in_order(struct json_reader *reader, struct group *group)
+{
     row_set opened = 0;
     for (size_t s = 0; s < reader->step_count; s++) {
         struct step *step = &reader->steps[s];
         row_set rows = group->decoded & (step->is_opening ? ~opened : opened);
         opened |= take_step(reader, group, step, rows);
     }
-    row_set decoded = group->decoded & opened;
-    for (size_t row = 0, count = group->row_count; row < count; row++) {
-        if (UNLIKELY(!is_closed(reader->cursors[row], reader->line_ends[row])))
-            decoded &= ~row_bit(row);
-    }
-    group->decoded = decoded;
+    return opened;
 }
 
+/* A hash of a lead's last bytes before its first colon, and of where that is. */
+SIMD_FUNCTION static inline size_t index_place(const char *lead)
+{
+    size_t size = MIN(simd_first(simd_bits(simd_load(lead) == ':')), SIMD_BYTES - 1) + 1;
+    size_t skipped = MAX(size, 8) - 8;
+    uint64_t word = load_u64(lead + skipped) << 8 * (8 + skipped - size);
+    return (word + size) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS);
+}
+
+SIMD_FUNCTION static inline struct step *look_up_step(struct json_reader *reader, const char *at)
+{
+    struct step *step = reader->index[index_place(at)];
+    while (step && step->alike && !rows_with_lead(step->lead, step->lead_size, &at, 1))
+        step = step->alike;
+    return step;
+}
+
+/* In each round, every row looks up its next step, and each step takes all that wait for it. */
+SIMD_FUNCTION static row_set take_in_any_order(struct json_reader *reader, struct group *group,
+                                               row_set rows, row_set opened)
+{
+    while (rows) {
+        struct step *wanted[GROUP_ROWS];
+        size_t count = 0;
+        while (rows) {
+            size_t row = row_take(&rows);
+            struct step *step = look_up_step(reader, reader->cursors[row]);
+            if (!step)
+                continue;
+            wanted[count] = step;
+            count += !step->waiting;
+            step->waiting |= row_bit(row);
+        }
+        for (size_t i = 0; i < count; i++) {
+            struct step *step = wanted[i];
+            row_set waiting = step->waiting & (step->is_opening ? ~opened : opened);
+            step->waiting = 0;
+            rows |= take_step(reader, group, step, waiting);
+        }
+        opened |= rows;
+    }
+    return opened;
+}
+
+SIMD_FUNCTION void json_reader_read(struct json_reader *reader, struct group *group,
+                                    struct group_bounds bounds)
+{
+    find_lines(reader, group, bounds);
+    bool tries_order = reader->unordered_groups == 0;
+    reader->unordered_groups -= !tries_order;
+    row_set opened = tries_order ? take_in_order(reader, group) : 0;
+    row_set strays = group->decoded & (~opened | rows_not_closed(reader, opened));
+    if (!strays)
+        return;
+    opened = take_in_any_order(reader, group, strays, opened);
+    group->decoded &= opened & ~rows_not_closed(reader, strays);
+
+    strays &= group->decoded;
+    if (tries_order && (size_t)__builtin_popcountll(strays) > GROUP_ROWS / 2) {
+        /* The order may have changed for good. */
+        size_t row = row_take(&strays);
+        json_reader_learn(reader, group, text_between(group->starts[row], reader->line_ends[row]));
+        reader->unordered_groups = UNORDERED_GROUPS;
+    }
+}
+
+/* Looks from a position on, and then before it. The count of steps if there is none. */
 static size_t find_step(const struct json_reader *reader, size_t from, struct slice lead)
 {
-    while (
-        from < reader->step_count &&
-        !slice_equal(lead, (struct slice){reader->steps[from].lead, reader->steps[from].lead_size}))
-        from++;
-    return from;
+    for (size_t i = 0; i < reader->step_count; i++) {
+        size_t position = (from + i) % reader->step_count;
+        const struct step *step = &reader->steps[position];
+        if (slice_equal(lead, (struct slice){step->lead, step->lead_size}))
+            return position;
+    }
+    return reader->step_count;
+}
+
+static void move_step_later(struct json_reader *reader, size_t from, size_t to)
+{
+    struct step step = reader->steps[from];
+    memmove(&reader->steps[from], &reader->steps[from + 1], (to - from) * sizeof step);
+    reader->steps[to] = step;
 }
 
 static bool describe_step(const struct json_reader *reader, struct group *group, struct slice lead,
@@ -314,8 +384,8 @@ static bool insert_step(struct json_reader *reader, size_t position, const struc
     return true;
 }
 
-/* Adds the steps that the line needs. False if they do not fit, or too many others are in the way.
- */
+/* Adds the steps that the line needs, and puts them in its order. False if they do not fit, or too
+ * many others are in the way. */
 static bool merge_steps(struct json_reader *reader, struct group *group, struct slice line)
 {
     struct json_members members;
@@ -332,13 +402,26 @@ static bool merge_steps(struct json_reader *reader, struct group *group, struct 
 
         size_t found = find_step(reader, position, lead);
         struct step step;
-        if (found < reader->step_count)
+        if (found < position)
+            move_step_later(reader, found, --position);
+        else if (found < reader->step_count)
             position = found;
         else
             TRY(describe_step(reader, group, lead, member.key, &step) &&
                 insert_step(reader, position, &step));
     }
     return reader->step_count <= 4 * keys + 16;
+}
+
+SIMD_FUNCTION static void index_steps(struct json_reader *reader)
+{
+    memset(reader->index, 0, sizeof reader->index);
+    for (size_t s = 0; s < reader->step_count; s++) {
+        struct step *step = &reader->steps[s];
+        struct step **first = &reader->index[index_place(step->lead)];
+        step->alike = *first;
+        *first = step;
+    }
 }
 
 void json_reader_learn(struct json_reader *reader, struct group *group, struct slice line)
@@ -350,4 +433,5 @@ void json_reader_learn(struct json_reader *reader, struct group *group, struct s
         reader->step_count = 0;
         merge_steps(reader, group, line);
     }
+    index_steps(reader);
 }

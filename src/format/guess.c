@@ -6,6 +6,7 @@ const char *const guess_null_words[GUESS_NULL_WORDS] = {"NA",   "N/A", "n/a",  "
                                                         "null", "\\N", "None", "-"};
 
 #define KIND(type) (1U << (type))
+#define SAMPLED_VALUES 1000
 
 static bool parses_as(enum type_id type, struct slice text, struct arena *scratch)
 {
@@ -84,6 +85,37 @@ static enum type_id text_kind(struct slice text, struct arena *scratch)
     return kind == TYPE_TEXT ? number_kind(text, false, scratch) : kind;
 }
 
+/* Such as $12.50 or 7%. */
+static bool is_number_with_sign(struct slice text, struct arena *scratch)
+{
+    static const char *const signs[] = {"$", "\u20ac", "\u00a3", "\u00a5", "%"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        struct slice sign = slice_of(signs[i]);
+        if (text.size <= sign.size)
+            continue;
+        struct slice rest = {text.data, text.size - sign.size};
+        if (slice_starts_with(text, sign))
+            rest.data += sign.size;
+        else if (!slice_equal(text_after(text, rest.size), sign))
+            continue;
+        return reads_as_number(TYPE_NUMERIC, text_trim_blanks(rest), scratch);
+    }
+    return false;
+}
+
+static void add_kind(struct guess *guess, enum type_id kind, struct slice text,
+                     struct arena *scratch)
+{
+    if (kind == TYPE_TEXT && !(guess->kinds & KIND(TYPE_TEXT)))
+        guess->first_text = excerpt_of(text);
+    guess->kinds |= KIND(kind);
+    if (guess->sampled < SAMPLED_VALUES) {
+        guess->sampled++;
+        guess->figures += kind == TYPE_TEXT ? is_number_with_sign(text, scratch)
+                                            : kind != TYPE_BOOLEAN && kind != TYPE_UUID;
+    }
+}
+
 static void add_text(struct guess *guess, struct field field, struct arena *scratch)
 {
     struct slice text;
@@ -98,7 +130,7 @@ static void add_text(struct guess *guess, struct field field, struct arena *scra
         }
     }
     if (text.size)
-        guess->kinds |= KIND(text_kind(text, scratch));
+        add_kind(guess, text_kind(text, scratch), text, scratch);
 }
 
 void guess_add(struct guess *guess, struct field field, struct arena *scratch)
@@ -108,8 +140,9 @@ void guess_add(struct guess *guess, struct field field, struct arena *scratch)
     else if (field.kind == FIELD_BOOLEAN)
         guess->kinds |= KIND(TYPE_BOOLEAN);
     else if (field.kind == FIELD_NUMBER)
-        guess->kinds |= KIND(number_kind(field.text, true, scratch));
-    else if (field.kind != FIELD_NULL && !(guess->kinds & KIND(TYPE_TEXT)))
+        add_kind(guess, number_kind(field.text, true, scratch), field.text, scratch);
+    else if (field.kind != FIELD_NULL &&
+             (guess->sampled < SAMPLED_VALUES || !(guess->kinds & KIND(TYPE_TEXT))))
         add_text(guess, field, scratch);
 }
 
@@ -146,4 +179,17 @@ enum type_id guess_type(const struct guess *guess, size_t null_word)
             return TYPE_TEXT;
     }
     return type;
+}
+
+const char *guess_obstacle(const struct guess *guess, size_t null_word)
+{
+    if (guess_type(guess, null_word) != TYPE_TEXT || 2 * guess->figures <= guess->sampled)
+        return NULL;
+    if (*guess->first_text.text)
+        return guess->first_text.text;
+    for (size_t i = 0; i < GUESS_NULL_WORDS; i++) {
+        if (guess->null_words[i] && i != null_word)
+            return guess_null_words[i];
+    }
+    return NULL;
 }

@@ -278,22 +278,27 @@ static struct slice choose_name(const struct inference *inference, size_t column
     return name.size <= MAX_NAME_BYTES ? name : slice_of("");
 }
 
-static bool make_schema(struct inference *inference, struct schema *schema, struct error *error)
+static bool make_schema(struct inference *inference, struct inferred *inferred, struct error *error)
 {
+    struct schema *schema = &inferred->schema;
     size_t null_word = choose_null_word(inference);
     if (null_word != SIZE_MAX)
         TRY(add_option(inference, "null", guess_null_words[null_word], error));
     *schema =
         (struct schema){ARENA_NEW(inference->arena, struct column, inference->column_count), 0};
+    inferred->obstacles = ARENA_NEW(inference->arena, const char *, inference->column_count);
     for (size_t c = 0; c < inference->column_count; c++) {
         char *room = arena_alloc(inference->arena, 2 * inference->columns[c].name.size);
         const char *name =
             room ? arena_copy(inference->arena, choose_name(inference, c, room)) : NULL;
-        if (!name || !schema->columns)
+        if (!name || !schema->columns || !inferred->obstacles)
             return FAIL_MEMORY(error);
-        struct type type = type_of(guess_type(&inference->columns[c].guess, null_word));
-        if (name[0])
-            schema->columns[schema->count++] = (struct column){.name = name, .type = type};
+        if (!name[0])
+            continue;
+        const struct guess *guess = &inference->columns[c].guess;
+        inferred->obstacles[schema->count] = guess_obstacle(guess, null_word);
+        schema->columns[schema->count++] =
+            (struct column){.name = name, .type = type_of(guess_type(guess, null_word))};
     }
     if (schema->count > 0)
         return true;
@@ -302,7 +307,7 @@ static bool make_schema(struct inference *inference, struct schema *schema, stru
 }
 
 static bool infer(struct inference *inference, const char *file_name, struct window start,
-                  struct schema *schema, struct error *error)
+                  struct inferred *inferred, struct error *error)
 {
     const struct format_options *defaults =
         format_options_read((struct option_list){0}, inference->arena, error);
@@ -312,14 +317,14 @@ static bool infer(struct inference *inference, const char *file_name, struct win
         TRY(look_at_json(inference, error));
     else if (inference->sample.dialect.kind == FORMAT_CSV)
         TRY(look_at_csv(inference, error));
-    return make_schema(inference, schema, error);
+    return make_schema(inference, inferred, error);
 }
 
 bool format_infer(const char *file_name, struct window start, struct arena *arena,
                   struct inferred *inferred, struct error *error)
 {
     struct inference inference = {.arena = arena};
-    bool ok = infer(&inference, file_name, start, &inferred->schema, error);
+    bool ok = infer(&inference, file_name, start, inferred, error);
     inferred->options = inference.options;
     arena_free(&inference.scratch);
     return ok || FAIL_AT(error, "%s", file_name);

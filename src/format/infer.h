@@ -5,6 +5,7 @@
 
 struct inferred {
     struct schema schema;
+    const char **obstacles;     /* for each column, what guess_obstacle gives */
     struct option_list options; /* those that the file needs in order to be read, such as `null` */
 };
 

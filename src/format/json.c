@@ -53,18 +53,8 @@ static int32_t read_unit(const char *at, const char *end)
     return unit;
 }
 
-/* Moves from a backslash past the character that it starts. */
-static bool scan_escape(struct scanner *scanner, int32_t *point)
+static bool scan_unicode_escape(struct scanner *scanner, int32_t *point)
 {
-    static const char names[] = "\"\\/bfnrt";
-    static const char meanings[] = "\"\\/\b\f\n\r\t";
-    const char *name =
-        scanner->end - scanner->at > 1 ? memchr(names, scanner->at[1], sizeof names - 1) : NULL;
-    if (name) {
-        *point = (uint8_t)meanings[name - names];
-        scanner->at += 2;
-        return true;
-    }
     if ((*point = read_unit(scanner->at, scanner->end)) < 0)
         return fail(scanner, "invalid escape");
     if (*point == 0)
@@ -77,6 +67,20 @@ static bool scan_escape(struct scanner *scanner, int32_t *point)
         scanner->at += 6;
     }
     scanner->at += 6;
+    return true;
+}
+
+/* Moves from a backslash past the character that it starts. */
+static inline bool scan_escape(struct scanner *scanner, int32_t *point)
+{
+    static const char meanings[UINT8_MAX + 1] = {
+        ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+        ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
+    };
+    *point = scanner->end - scanner->at > 1 ? (uint8_t)meanings[(uint8_t)scanner->at[1]] : 0;
+    if (!*point)
+        return scan_unicode_escape(scanner, point);
+    scanner->at += 2;
     return true;
 }
 
@@ -288,10 +292,12 @@ size_t json_unescape(struct slice text, char *to)
     for (struct scanner scanner = {text.data, text.data + text.size, NULL};
          scanner.at < scanner.end;) {
         int32_t point;
-        if (*scanner.at == '\\' && scan_escape(&scanner, &point))
-            size += (size_t)utf8proc_encode_char(point, (uint8_t *)to + size);
-        else
+        if (*scanner.at != '\\' || !scan_escape(&scanner, &point))
             to[size++] = *scanner.at++;
+        else if (point < 0x80)
+            to[size++] = (char)point;
+        else
+            size += (size_t)utf8proc_encode_char(point, (uint8_t *)to + size);
     }
     return size;
 }

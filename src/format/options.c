@@ -132,10 +132,8 @@ struct format_options *format_options_read(struct option_list options, struct ar
                                            struct error *error)
 {
     struct format_options *result = ARENA_NEW(arena, struct format_options, 1);
-    if (!result) {
-        (void)FAIL_MEMORY(error);
-        return NULL;
-    }
+    if (!result)
+        return FAIL_MEMORY_NULL(error);
     *result = (struct format_options){.has_header = true, .trims = true, .null_text = {"", 0}};
     for (size_t i = 0; i < options.count; i++) {
         if (!read_option(&options.options[i], arena, result, error))

@@ -1,14 +1,10 @@
 #include "format/output.h"
 
+#include "format/bytes.h"
 #include "value/jsonb.h"
 
 static const struct output_style COPY_STYLE = {
     .is_csv = true, .has_header = true, .delimiter = ',', .null_text = {"", 0}};
-
-static bool is_blank(char byte)
-{
-    return byte == ' ' || byte == '\t';
-}
 
 /* Quotes tell a string from NULL, and a lone \. from the end of COPY's data. */
 static bool needs_quotes(const struct output_style *style, struct slice field, bool is_alone)
@@ -16,7 +12,8 @@ static bool needs_quotes(const struct output_style *style, struct slice field, b
     if (field.size == 0 || slice_equal(field, style->null_text) ||
         (is_alone && slice_equal(field, slice_of("\\."))))
         return true;
-    if (style->quotes_blanks && (is_blank(field.data[0]) || is_blank(field.data[field.size - 1])))
+    if (style->quotes_blanks &&
+        (ascii_is_blank(field.data[0]) || ascii_is_blank(field.data[field.size - 1])))
         return true;
     for (size_t i = 0; i < field.size; i++) {
         char byte = field.data[i];

@@ -113,15 +113,16 @@ static enum reading to_text(const struct dialect *dialect, struct slice bytes, s
     if (dialect->encoding == ENCODING_OPEN && !encoding_is_ascii(bytes)) {
         error_set(reason, ERROR_DATA, "the encoding of \"%s\" is not known",
                   excerpt_of(bytes).text);
-        error_set_hint(reason, "set encoding = 'utf-8' or encoding = 'windows-1252'");
+        error_set_hint(
+            reason,
+            "in the table's WITH list, add encoding = 'utf-8' or encoding = 'windows-1252'");
         return READ_UNSETTLED;
     }
     if (!encoding_to_text(dialect->encoding, bytes, arena, text, reason))
         return READ_BAD;
     /* Joining JSON files leaves their byte-order marks inside. */
-    struct slice mark = slice_of("\xef\xbb\xbf");
-    if (dialect->kind == FORMAT_JSON && slice_starts_with(*text, mark))
-        *text = text_after(*text, mark.size);
+    if (dialect->kind == FORMAT_JSON)
+        text_take_prefix(text, "\xef\xbb\xbf");
     return is_empty(dialect, *text) ? READ_EMPTY : READ_OK;
 }
 

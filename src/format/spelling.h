@@ -21,15 +21,9 @@ struct clue {
     bool is_weak; /* the other reading is possible, but unusual */
 };
 
-static inline bool spelling_is_integer_type(enum type_id type)
-{
-    return type == TYPE_SMALLINT || type == TYPE_INTEGER || type == TYPE_BIGINT;
-}
-
 static inline bool spelling_is_number_type(enum type_id type)
 {
-    return spelling_is_integer_type(type) || type == TYPE_REAL || type == TYPE_DOUBLE ||
-           type == TYPE_NUMERIC;
+    return type_is_integer(type) || type_is_float(type) || type == TYPE_NUMERIC;
 }
 
 static inline bool spelling_is_date_type(enum type_id type)

@@ -26,12 +26,9 @@ static size_t leading_letters(struct slice text)
 
 static bool take_month_name(struct slice *rest, struct date_part *part)
 {
-    static const char *const months[] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
     size_t size = leading_letters(*rest);
-    for (size_t i = 0; size >= 3 && i < COUNT_OF(months); i++) {
-        if (strncasecmp(rest->data, months[i], size) == 0) {
+    for (size_t i = 0; size >= 3 && i < COUNT_OF(calendar_month_names); i++) {
+        if (strncasecmp(rest->data, calendar_month_names[i], size) == 0) {
             *part = (struct date_part){.number = (int)i + 1};
             *rest = text_after(*rest, size);
             return true;

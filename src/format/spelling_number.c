@@ -89,7 +89,7 @@ static bool contains(struct slice text, char byte)
 static bool fits(struct slice text, enum decimal_mark mark, enum type_id type)
 {
     struct plain_number number;
-    return respell(text, mark, &number) && !(number.has_fraction && spelling_is_integer_type(type));
+    return respell(text, mark, &number) && !(number.has_fraction && type_is_integer(type));
 }
 
 struct clue spelling_number_clue(struct slice text, enum type_id type, char delimiter)
@@ -127,7 +127,7 @@ bool spelling_parse_number(struct type type, struct slice text, enum decimal_mar
     if (respell(text, mark, &number)) {
         text = (struct slice){number.text, number.size};
         return value_parse(type, text, arena, value, error) ||
-               (spelling_is_integer_type(type.id) && parse_whole(type, text, arena, value));
+               (type_is_integer(type.id) && parse_whole(type, text, arena, value));
     }
     if (mark && respell(text, mark == DECIMAL_COMMA ? DECIMAL_POINT : DECIMAL_COMMA, &number))
         return FAIL(error, ERROR_DATA, "this file is read with decimal = '%c'",

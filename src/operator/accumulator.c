@@ -24,6 +24,12 @@ static bool tally_add(const struct accumulator *accumulator, void *state, const 
     return true;
 }
 
+static bool tally_add_all(const struct accumulator *accumulator, struct additions additions,
+                          struct arena *arena)
+{
+    return accumulator_add_each(tally_add, accumulator, additions, arena);
+}
+
 static bool tally_merge(const struct accumulator *accumulator, void *state, const void *later,
                         struct arena *arena)
 {
@@ -70,7 +76,8 @@ static bool tally_finish(const struct accumulator *accumulator, const void *stat
 }
 
 const struct accumulator_type counting_accumulator = {
-    sizeof(struct tally), tally_add, tally_merge, tally_save, tally_load, tally_finish,
+    sizeof(struct tally), tally_add,  tally_add_all, tally_merge,
+    tally_save,           tally_load, tally_finish,
 };
 
 /* Of two equal values, PostgreSQL's min and max keep the later one's spelling. */
@@ -103,6 +110,26 @@ static bool choice_add(const struct accumulator *accumulator, void *state,
     }
     *choice = made;
     return true;
+}
+
+/* Most values lose to the one that is there. */
+static inline bool choice_add_numeric(const struct accumulator *accumulator, void *state,
+                                      const struct value *value, int weight, struct arena *arena)
+{
+    const struct choice *choice = state;
+    bool loses = accumulator->function == AGGREGATE_MAX
+                     ? value->coefficient < choice->value.coefficient
+                     : value->coefficient > choice->value.coefficient;
+    return (loses && choice->is_made && value->scale == choice->value.scale) ||
+           choice_add(accumulator, state, value, weight, arena);
+}
+
+static bool choice_add_all(const struct accumulator *accumulator, struct additions additions,
+                           struct arena *arena)
+{
+    return accumulator->argument.id == TYPE_NUMERIC
+               ? accumulator_add_each(choice_add_numeric, accumulator, additions, arena)
+               : accumulator_add_each(choice_add, accumulator, additions, arena);
 }
 
 static bool choice_merge(const struct accumulator *accumulator, void *state, const void *later,
@@ -142,17 +169,20 @@ static bool choice_load(const struct accumulator *accumulator, void *state, stru
 }
 
 const struct accumulator_type choosing_accumulator = {
-    sizeof(struct choice), choice_add, choice_merge, choice_save, choice_load, choice_finish,
+    sizeof(struct choice), choice_add,  choice_add_all, choice_merge,
+    choice_save,           choice_load, choice_finish,
 };
 
 struct accumulator accumulator_of(const struct aggregate_call *call, struct type argument)
 {
-    struct accumulator accumulator = {&summing_accumulator, call->function, argument, call->result};
+    struct accumulator accumulator = {&summing_accumulator, call->function, argument, call->result,
+                                      call->distinct};
     switch (call->function) {
     case AGGREGATE_COUNT_ROWS:
     case AGGREGATE_COUNT:
     case AGGREGATE_BOOL_AND:
     case AGGREGATE_BOOL_OR:
+    case AGGREGATE_STRING_AGG:
         accumulator.type = &counting_accumulator;
         break;
     case AGGREGATE_MIN:

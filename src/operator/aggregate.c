@@ -1,7 +1,9 @@
 /* A group's stored state is its count of rows, then each call's accumulator but count(*)'s. */
 #include "operator/aggregate.h"
 
+#include "operator/exchange.h"
 #include "operator/members.h"
+#include "operator/window/sliding.h"
 #include "value/key.h"
 
 #include <stdlib.h>
@@ -28,6 +30,7 @@ struct aggregate {
     struct stage stage;
     const struct aggregate_plan *plan;
     const struct column *input;
+    size_t input_count;
     bool can_retract;
     size_t group_size;
     struct slotted_call *calls;
@@ -46,8 +49,8 @@ static bool has_slot(const struct slotted_call *call)
 
 /* Taking rows in */
 
-static struct group *partial_group(const struct aggregate *aggregate, struct inbox *inbox,
-                                   struct slice key, uint64_t hash)
+static inline struct group *partial_group(const struct aggregate *aggregate, struct inbox *inbox,
+                                          struct slice key, uint64_t hash)
 {
     struct item **slot = key_map_slot(&inbox->map, key, (uint32_t)hash);
     if (!*slot) {
@@ -58,74 +61,159 @@ static struct group *partial_group(const struct aggregate *aggregate, struct inb
     return item_payload(*slot);
 }
 
-/* In separate passes, so that the misses in the CPU's cache overlap. */
-static bool find_groups(const struct aggregate *aggregate, struct lane *lane,
-                        const struct batch *batch, struct group **groups)
-{
-    struct inbox *inbox = &aggregate->stage.inboxes[lane->index];
-    size_t count = batch->selected.count;
+/* Rows are added so many at a time, so that their groups stay in the CPU's nearest cache. */
+#define PART_ROWS ((size_t)128)
+
+/* The keys of a batch's selected rows. */
+struct batch_keys {
+    size_t count;
+    const char *bytes;
     size_t starts[BATCH_ROWS + 1];
     uint64_t hashes[BATCH_ROWS];
+};
+
+static struct slice key_at(const struct batch_keys *keys, size_t i)
+{
+    return (struct slice){keys->bytes + keys->starts[i], keys->starts[i + 1] - keys->starts[i]};
+}
+
+/* In separate passes, so that the misses in the CPU's cache overlap. */
+static bool make_keys(const struct aggregate *aggregate, struct lane *lane,
+                      const struct batch *batch, struct batch_keys *keys)
+{
+    struct key_map *map = &aggregate->stage.inboxes[lane->index].map;
+    keys->count = batch->selected.count;
     buffer_clear(&lane->keys);
-    starts[0] = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t part = 0; part < aggregate->plan->key_count; part++)
-            key_append(aggregate->input[part].type, &batch->columns[part][batch->selected.rows[i]],
-                       &lane->keys);
-        starts[i + 1] = lane->keys.size;
-    }
-    if (lane->keys.failed || !key_map_reserve(&inbox->map, count))
+    key_append_rows(aggregate->input, aggregate->plan->key_count, batch, &lane->keys, keys->starts);
+    if (lane->keys.failed || !key_map_reserve(map, keys->count))
         return false;
-    const char *keys = buffer_slice(&lane->keys).data;
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_bytes((struct slice){keys + starts[i], starts[i + 1] - starts[i]});
-        __builtin_prefetch(key_map_home(&inbox->map, (uint32_t)hashes[i]));
+    keys->bytes = buffer_slice(&lane->keys).data;
+    for (size_t i = 0; i < keys->count; i++) {
+        keys->hashes[i] = hash_bytes(key_at(keys, i));
+        __builtin_prefetch(key_map_home(map, (uint32_t)keys->hashes[i]));
     }
-    for (size_t i = 0; i < count; i++) {
-        const char *ahead =
-            (char *)*key_map_home(&inbox->map, (uint32_t)hashes[MIN(i + 12, count - 1)]);
+    return true;
+}
+
+static bool find_groups(const struct aggregate *aggregate, struct inbox *inbox,
+                        const struct batch_keys *keys, size_t first, const struct batch *part,
+                        char **groups)
+{
+    TRY(key_map_reserve(&inbox->map, part->selected.count));
+    for (size_t i = 0; i < part->selected.count; i++) {
+        uint64_t later = keys->hashes[MIN(first + i + 16, keys->count - 1)];
+        const char *ahead = (char *)*key_map_home(&inbox->map, (uint32_t)later);
         for (size_t line = 0; ahead && line < 3; line++)
             __builtin_prefetch(ahead + 64 * line);
-        struct slice key = {keys + starts[i], starts[i + 1] - starts[i]};
-        if (!(groups[i] = partial_group(aggregate, inbox, key, hashes[i])))
+        struct group *group =
+            partial_group(aggregate, inbox, key_at(keys, first + i), keys->hashes[first + i]);
+        if (!group)
             return false;
-        groups[i]->rows += batch_weight(batch, batch->selected.rows[i]);
+        group->rows += batch_weight(part, part->selected.rows[i]);
+        groups[i] = (char *)group;
     }
     return true;
 }
 
 static bool add_arguments(const struct slotted_call *call, struct inbox *inbox, struct lane *lane,
-                          const struct batch *batch, struct group **groups)
+                          const struct batch *batch, char *const *groups)
 {
     const struct accumulator *accumulator = &call->accumulator;
     const struct value *values = batch->columns[call->argument];
+    if (!call->keeps_members)
+        return accumulator->type->add_all(
+            accumulator, (struct additions){batch, values, groups, call->offset}, &inbox->arena);
     for (size_t i = 0; i < batch->selected.count; i++) {
         size_t row = batch->selected.rows[i];
-        if (values[row].is_null)
-            continue;
-        void *slot = slot_of(groups[i], call);
-        int weight = batch_weight(batch, row);
-        TRY(call->keeps_members
-                ? members_note(slot, accumulator->argument, &values[row], weight, inbox,
-                               &lane->keys)
-                : accumulator->type->add(accumulator, slot, &values[row], weight, &inbox->arena));
+        TRY(values[row].is_null ||
+            members_note((void *)(groups[i] + call->offset), accumulator->argument, &values[row],
+                         batch_weight(batch, row), inbox, &lane->member));
     }
     return true;
+}
+
+static bool add_rows(struct aggregate *aggregate, struct lane *lane, const struct batch *batch,
+                     struct error *error)
+{
+    struct inbox *inbox = &aggregate->stage.inboxes[lane->index];
+    struct batch_keys keys;
+    bool ok = make_keys(aggregate, lane, batch, &keys);
+    for (size_t first = 0; ok && first < keys.count; first += PART_ROWS) {
+        struct batch part = *batch;
+        part.selected.rows += first;
+        part.selected.count = MIN(PART_ROWS, keys.count - first);
+        char *groups[PART_ROWS];
+        ok = find_groups(aggregate, inbox, &keys, first, &part, groups);
+        for (size_t c = 0; ok && c < aggregate->plan->call_count; c++) {
+            const struct slotted_call *call = &aggregate->calls[c];
+            ok = !has_slot(call) || add_arguments(call, inbox, lane, &part, groups);
+        }
+    }
+    return ok || FAIL_MEMORY(error);
 }
 
 static bool accept(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                    struct error *error)
 {
-    const struct batch *batch = &delivery->batch;
-    const struct aggregate *aggregate = (struct aggregate *)stage;
-    struct group *groups[BATCH_ROWS];
-    bool ok = find_groups(aggregate, lane, batch, groups);
-    for (size_t i = 0; ok && i < aggregate->plan->call_count; i++) {
-        const struct slotted_call *call = &aggregate->calls[i];
-        ok = !has_slot(call) ||
-             add_arguments(call, &stage->inboxes[lane->index], lane, batch, groups);
+    struct aggregate *aggregate = (struct aggregate *)stage;
+    const struct window_plan *window = &aggregate->plan->window;
+    TRY(add_rows(aggregate, lane, &delivery->batch, error));
+    if (window->kind != WINDOW_SLIDING)
+        return true;
+    struct sliding sliding;
+    struct arena arena = {0};
+    bool ok =
+        sliding_start(&sliding, window, &delivery->batch, aggregate->input_count, &arena, error);
+    while (ok && sliding_next(&sliding))
+        ok = add_rows(aggregate, lane, &sliding.batch, error);
+    arena_free(&arena);
+    return ok;
+}
+
+bool aggregate_keeps_members(const struct stage *stage)
+{
+    const struct aggregate *aggregate = (const struct aggregate *)stage;
+    bool found = false;
+    for (size_t c = 0; c < aggregate->plan->call_count; c++)
+        found |= aggregate->calls[c].keeps_members;
+    return found;
+}
+
+static bool load_state(const struct aggregate *aggregate, struct slice state, struct group *group,
+                       struct arena *arena, struct error *error)
+{
+    struct reader reader = reader_of(state);
+    group->rows = reader_signed(&reader);
+    for (size_t c = 0; c < aggregate->plan->call_count; c++) {
+        const struct slotted_call *call = &aggregate->calls[c];
+        if (has_slot(call) &&
+            !call->accumulator.type->load(&call->accumulator, slot_of(group, call), &reader, arena))
+            return FAIL_MEMORY(error);
     }
-    return ok || FAIL_MEMORY(error);
+    return reader_finished(&reader) || fail_undecodable(error);
+}
+
+bool aggregate_add_state(struct stage *stage, struct lane *lane, struct slice key,
+                         struct slice state, struct error *error)
+{
+    const struct aggregate *aggregate = (struct aggregate *)stage;
+    struct inbox *inbox = &stage->inboxes[lane->index];
+    struct group *added = arena_zeroed(&inbox->arena, 1, aggregate->group_size);
+    struct group *group = key_map_reserve(&inbox->map, 1)
+                              ? partial_group(aggregate, inbox, key, hash_bytes(key))
+                              : NULL;
+    if (!added || !group || !(state.data = arena_copy(&inbox->arena, state)))
+        return FAIL_MEMORY(error);
+    TRY(load_state(aggregate, state, added, &inbox->arena, error));
+    group->rows += added->rows;
+    for (size_t c = 0; c < aggregate->plan->call_count; c++) {
+        const struct slotted_call *call = &aggregate->calls[c];
+        if (has_slot(call) &&
+            !call->accumulator.type->merge(&call->accumulator, slot_of(group, call),
+                                           slot_of(added, call), &inbox->arena))
+            return FAIL_MEMORY(error);
+    }
+    return true;
 }
 
 bool aggregate_prime(struct stage *stage, struct error *error)
@@ -136,6 +224,43 @@ bool aggregate_prime(struct stage *stage, struct error *error)
            (key_map_reserve(&stage->inboxes->map, 1) &&
             partial_group(aggregate, stage->inboxes, key, hash_bytes(key))) ||
            FAIL_MEMORY(error);
+}
+
+static void write_partial(const struct stage *stage, struct item *item, struct buffer *out)
+{
+    const struct aggregate *aggregate = (const struct aggregate *)stage;
+    struct group *group = item_payload(item);
+    buffer_put_signed(out, group->rows);
+    for (size_t c = 0; c < aggregate->plan->call_count; c++) {
+        const struct slotted_call *call = &aggregate->calls[c];
+        if (call->keeps_members)
+            members_write(slot_of(group, call), out);
+        else if (has_slot(call))
+            call->accumulator.type->save(&call->accumulator, slot_of(group, call), out);
+    }
+}
+
+static bool read_partial(struct stage *stage, struct slice key, uint64_t order,
+                         struct reader *reader, struct error *error)
+{
+    (void)order;
+    const struct aggregate *aggregate = (struct aggregate *)stage;
+    struct arena *arena = &stage->inboxes->arena;
+    struct item *item = inbox_add(stage->inboxes, key, hash_bytes(key), aggregate->group_size);
+    if (!item)
+        return FAIL_MEMORY(error);
+    struct group *group = item_payload(item);
+    bool ok = true;
+    group->rows = reader_signed(reader);
+    for (size_t c = 0; ok && c < aggregate->plan->call_count; c++) {
+        const struct slotted_call *call = &aggregate->calls[c];
+        if (call->keeps_members)
+            ok = members_read(slot_of(group, call), reader, arena);
+        else if (has_slot(call))
+            ok = call->accumulator.type->load(&call->accumulator, slot_of(group, call), reader,
+                                              arena);
+    }
+    return ok || FAIL_MEMORY(error);
 }
 
 /* Running on a chunk */
@@ -158,19 +283,14 @@ static bool load_group(struct pass *pass, size_t i, struct error *error)
     struct slice value;
     TRY(shard_get(pass->chunk->shard, &pass->chunk->keys[i], &value, error) &&
         stored_row_read(value, &pass->before[i], error));
-    struct group *group = pass->groups[i];
-    if (!value.data)
-        return true;
-    struct reader reader = reader_of(pass->before[i].state);
-    group->rows = reader_signed(&reader);
-    for (size_t c = 0; c < aggregate->plan->call_count; c++) {
-        const struct slotted_call *call = &aggregate->calls[c];
-        if (has_slot(call) &&
-            !call->accumulator.type->load(&call->accumulator, slot_of(group, call), &reader,
-                                          &pass->lane->work))
-            return FAIL_MEMORY(error);
-    }
-    return reader_finished(&reader) || fail_undecodable(error);
+    return !value.data ||
+           load_state(aggregate, pass->before[i].state, pass->groups[i], &pass->lane->work, error);
+}
+
+static struct members members_of(const struct pass *pass, size_t i, const struct slotted_call *call)
+{
+    return (struct members){&call->accumulator, pass->aggregate->can_retract, pass->chunk->shard,
+                            call->space,        pass->chunk->keys[i].bytes,   pass->lane};
 }
 
 static bool merge_partial(struct pass *pass, size_t i, struct group *partial, struct error *error)
@@ -182,8 +302,7 @@ static bool merge_partial(struct pass *pass, size_t i, struct group *partial, st
         const struct slotted_call *call = &aggregate->calls[c];
         const struct accumulator *accumulator = &call->accumulator;
         if (call->keeps_members) {
-            struct members members = {accumulator, aggregate->can_retract,     pass->chunk->shard,
-                                      call->space, pass->chunk->keys[i].bytes, pass->lane};
+            struct members members = members_of(pass, i, call);
             TRY(members_apply(&members, slot_of(partial, call), slot_of(group, call), error));
         } else if (has_slot(call) &&
                    !accumulator->type->merge(accumulator, slot_of(group, call),
@@ -192,6 +311,17 @@ static bool merge_partial(struct pass *pass, size_t i, struct group *partial, st
         }
     }
     return true;
+}
+
+static bool finish_call(const struct pass *pass, size_t i, const struct slotted_call *call,
+                        struct value *result, struct error *error)
+{
+    const struct accumulator *accumulator = &call->accumulator;
+    if (accumulator->function != AGGREGATE_STRING_AGG)
+        return accumulator->type->finish(accumulator, slot_of(pass->groups[i], call), result,
+                                         error);
+    struct members members = members_of(pass, i, call);
+    return members_join(&members, result, error);
 }
 
 static bool finish_group(struct pass *pass, size_t i, struct error *error)
@@ -208,8 +338,7 @@ static bool finish_group(struct pass *pass, size_t i, struct error *error)
         struct value *result = &pass->results[aggregate->plan->key_count + c][i];
         if (!has_slot(call))
             *result = (struct value){.integer = pass->groups[i]->rows};
-        else if (!call->accumulator.type->finish(&call->accumulator, slot_of(pass->groups[i], call),
-                                                 result, error))
+        else if (!finish_call(pass, i, call, result, error))
             return error->kind == ERROR_DATA &&
                    faults_add(&pass->faults, i, error->message, arena, error);
     }
@@ -270,17 +399,6 @@ static void describe_fault(const struct pass *pass, size_t i, struct buffer *out
     buffer_free(&key);
 }
 
-static void note_faults(const struct pass *pass, struct slice before, struct slice after)
-{
-    const struct stage_config *config = &pass->aggregate->stage.config;
-    if (!config->held || same_value(before, after))
-        return;
-    if (before.data)
-        held_note(&pass->lane->held_notes, config->held, before, -1, config->table);
-    if (after.data)
-        held_note(&pass->lane->held_notes, config->held, after, 1, config->table);
-}
-
 static bool store_group(struct pass *pass, size_t i, struct emitter *emitter, struct error *error)
 {
     const struct aggregate *aggregate = pass->aggregate;
@@ -304,7 +422,8 @@ static bool store_group(struct pass *pass, size_t i, struct emitter *emitter, st
         if (has_slot(call))
             call->accumulator.type->save(&call->accumulator, slot_of(pass->groups[i], call), value);
     }
-    note_faults(pass, pass->before[i].fault, after.fault);
+    if (!same_value(pass->before[i].fault, after.fault))
+        stage_replace_fault(&aggregate->stage, pass->lane, pass->before[i].fault, after.fault);
     struct change change = {key->bytes, pass->before[i].image, after.image, false};
     return buffer_check(image, error) && buffer_check(value, error) &&
            emitter_add(emitter, &change, error) &&
@@ -372,8 +491,9 @@ static void lay_out_calls(struct aggregate *aggregate, uint32_t first_space)
             .accumulator = accumulator,
             .argument = planned->argument,
             .offset = aggregate->group_size,
-            .keeps_members = accumulator.type == &choosing_accumulator ? aggregate->can_retract
-                                                                       : planned->distinct,
+            .keeps_members = accumulator.type == &choosing_accumulator
+                                 ? aggregate->can_retract
+                                 : planned->distinct || planned->function == AGGREGATE_STRING_AGG,
             .space = first_space + (uint32_t)c,
         };
         aggregate->group_size += has_slot(call) ? accumulator.type->state_size : 0;
@@ -383,12 +503,15 @@ static void lay_out_calls(struct aggregate *aggregate, uint32_t first_space)
 struct stage *aggregate_create(const struct plan *plan, const struct stage_config *config,
                                uint32_t first_extra_space, struct error *error)
 {
-    static const struct stage_type type = {.accept = accept, .run = run, .destroy = destroy};
+    static const struct item_codec codec = {.write = write_partial, .read = read_partial};
+    static const struct stage_type type = {
+        .accept = accept, .run = run, .destroy = destroy, .codec = &codec};
     struct aggregate *aggregate = stage_create(&type, sizeof *aggregate, config, error);
     if (!aggregate)
         return NULL;
     aggregate->plan = &plan->aggregate;
     aggregate->input = plan->inputs[0]->schema.columns;
+    aggregate->input_count = plan->inputs[0]->schema.count;
     aggregate->can_retract = plan->inputs[0]->changing;
     aggregate->calls = calloc(plan->aggregate.call_count + 1, sizeof *aggregate->calls);
     aggregate->evaluators = calloc(config->lane_count, sizeof *aggregate->evaluators);

@@ -16,3 +16,9 @@ MUST_CHECK struct stage *aggregate_create(const struct plan *plan,
 
 /* Without GROUP BY there is a row even before any input. This makes the next run compute it. */
 MUST_CHECK bool aggregate_prime(struct stage *stage, struct error *error);
+
+/* Whether any call keeps its values under keys of their own, so that a group's state is not all. */
+bool aggregate_keeps_members(const struct stage *stage);
+/* If none does: takes in the rows that a stored state stands for, as rows of the key's group. */
+MUST_CHECK bool aggregate_add_state(struct stage *stage, struct lane *lane, struct slice key,
+                                    struct slice state, struct error *error);

@@ -17,11 +17,13 @@ bool arrival_add(struct inbox *inbox, struct slice key, const struct arrival *he
 }
 
 bool arrival_add_rows(struct stage *stage, struct lane *lane, const struct delivery *delivery,
-                      struct arrival head, struct error *error)
+                      const struct arrival *common, struct error *error)
 {
     const struct batch *batch = &delivery->batch;
     struct buffer *bytes = &lane->keys;
+    struct arrival head = *common;
     head.port = (uint32_t)delivery->port;
+    head.origin = (uint16_t)(lane->slot + 1);
     for (size_t i = 0; i < batch->selected.count; i++) {
         size_t row = batch->selected.rows[i];
         buffer_clear(bytes);
@@ -32,6 +34,7 @@ bool arrival_add_rows(struct stage *stage, struct lane *lane, const struct deliv
             key_size = bytes->size;
         head.is_retraction = batch_weight(batch, row) < 0;
         head.order = lane_order(lane, delivery->origins ? delivery->origins[row] : row);
+        head.order += batch_weight(batch, row) == WEIGHT_REPLACED;
         TRY(buffer_check(bytes, error) &&
             arrival_add(&stage->inboxes[lane->index],
                         (struct slice){buffer_slice(bytes).data, key_size}, &head,
@@ -39,6 +42,12 @@ bool arrival_add_rows(struct stage *stage, struct lane *lane, const struct deliv
                         error));
     }
     return true;
+}
+
+bool arrival_accept(struct stage *stage, struct lane *lane, const struct delivery *delivery,
+                    struct error *error)
+{
+    return arrival_add_rows(stage, lane, delivery, &(struct arrival){0}, error);
 }
 
 static int compare_heads(const struct arrival *a, const struct arrival *b)
@@ -114,3 +123,41 @@ bool arrivals_list(struct item *first, struct arena *arena, struct arrivals *arr
         all[i] = placed[i].arrival;
     return true;
 }
+
+uint64_t arrival_order(struct item *item)
+{
+    return ((const struct arrival *)item_payload(item))->order;
+}
+
+bool arrival_is_from(struct item *item, size_t slot)
+{
+    size_t origin = ((const struct arrival *)item_payload(item))->origin;
+    return !origin || origin - 1 == slot;
+}
+
+/* Twice its port, plus one for a retraction (varint), and its sized image. */
+void arrival_write(const struct stage *stage, struct item *item, struct buffer *out)
+{
+    (void)stage;
+    const struct arrival *arrival = item_payload(item);
+    buffer_put_varint(out, UINT64_C(2) * arrival->port + arrival->is_retraction);
+    buffer_put_sized(out, arrival_image(arrival));
+}
+
+struct slice arrival_read(struct reader *reader, struct arrival *head)
+{
+    uint64_t number = reader_varint(reader);
+    head->port = (uint32_t)(number / 2);
+    head->is_retraction = number % 2;
+    return reader_sized(reader);
+}
+
+static bool take_in(struct stage *stage, struct slice key, uint64_t order, struct reader *reader,
+                    struct error *error)
+{
+    struct arrival head = {.order = order};
+    struct slice image = arrival_read(reader, &head);
+    return arrival_add(stage->inboxes, key, &head, image, error);
+}
+
+const struct item_codec arrival_codec = {arrival_order, arrival_is_from, arrival_write, take_in};

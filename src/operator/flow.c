@@ -37,6 +37,8 @@ static bool trace(const struct outlet *outlet, struct lane *lane, const struct t
                   struct error *error)
 {
     for (const struct node *node = outlet->first; node; node = node->next) {
+        if (node->is_shut)
+            continue;
         if (node->stage) {
             struct delivery delivery = {node->stage, node->port, input->batch, input->origins};
             buffer_append(&lane->deliveries, &delivery, sizeof delivery);
@@ -91,15 +93,11 @@ bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batc
     const struct flow_fault *faults = BUFFER_ITEMS(&lane->faults, struct flow_fault);
     for (size_t i = 0; i < BUFFER_COUNT(&lane->faults, struct flow_fault); i++) {
         const struct node *node = faults[i].node;
-        struct error reason;
-        if (!node->is_final) {
-            held_note(&lane->held_notes, node->held, slice_of(faults[i].message), faults[i].weight,
-                      false);
-            continue;
-        }
-        error_set(&reason, ERROR_DATA, "%s, in \"%s\"", faults[i].message, node->relation->name);
-        lane_add_refusal(lane, &(struct refusal){node->relation, slice_of("an emitted row"),
-                                                 slice_of(reason.message), NO_VALUE});
+        struct slice message = slice_of(faults[i].message);
+        if (node->is_final)
+            lane_refuse_fault(lane, node->relation, "an emitted row", message);
+        else
+            held_note(lane, node->held, message, faults[i].weight, false);
     }
     lane->orders = orders;
     bool ok = flow_deliver(lane, error);
@@ -107,10 +105,11 @@ bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batc
     return ok;
 }
 
-bool flow_needs_order(const struct outlet *outlet)
+bool flow_find_stage(const struct outlet *outlet, stage_visitor *visit, void *context)
 {
     const struct node *node = outlet ? outlet->first : NULL;
-    while (node && !(node->stage ? node->stage->needs_order : flow_needs_order(node->output)))
+    while (node && !(node->stage ? visit(node->stage, context)
+                                 : flow_find_stage(node->output, visit, context)))
         node = node->next;
     return node;
 }

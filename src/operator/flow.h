@@ -20,6 +20,10 @@ struct node {
     const struct relation *relation; /* the one that it computes */
     struct held_errors *held;        /* of that relation */
     bool is_final; /* its rows are never retracted, so an error in one cannot be held */
+
+    const struct outlet *input;
+    struct node *earlier; /* in the list of all the graph's nodes */
+    bool is_shut;         /* it takes no rows for now; see graph_fill.h */
 };
 
 struct delivery {
@@ -47,5 +51,8 @@ MUST_CHECK bool flow_deliver(struct lane *lane, struct error *error);
 MUST_CHECK bool flow_push(const struct outlet *outlet, struct lane *lane, const struct batch *batch,
                           const uint64_t *orders, struct error *error);
 
-/* Whether a stage that the rows reach cares about their order. */
-bool flow_needs_order(const struct outlet *outlet);
+typedef bool stage_visitor(struct stage *stage, void *context);
+/* Visits the first stages that the rows reach, until the visitor returns true. The outlet may be
+ * NULL.
+ */
+bool flow_find_stage(const struct outlet *outlet, stage_visitor *visit, void *context);

@@ -6,14 +6,17 @@
 struct note {
     struct held_errors *held;
     size_t size; /* of the message, which follows */
-    int weight;
+    size_t slot;
+    int64_t weight;
     bool with_key;
 };
 
-void held_note(struct buffer *notes, struct held_errors *held, struct slice message, int weight,
+void held_note(struct lane *lane, struct held_errors *held, struct slice message, int64_t weight,
                bool with_key)
 {
-    struct note note = {held, MIN(message.size, HELD_MESSAGE_BYTES - 1), weight, with_key};
+    struct buffer *notes = &lane->held_notes;
+    struct note note = {held, MIN(message.size, HELD_MESSAGE_BYTES - 1), lane->slot, weight,
+                        with_key};
     while (note.size < message.size && note.size && (message.data[note.size] & 0xc0) == 0x80)
         note.size--;
     buffer_append(notes, &note, sizeof note);
@@ -31,13 +34,17 @@ static bool apply_note(const struct note *note, struct slice message, const stru
         held->since_us = clock_wall_us();
     held->count += note->weight;
     held->with_key += note->with_key ? note->weight : 0;
+    if (held->counts)
+        held->counts[note->slot] += note->weight;
+    if (!example.data && held->count)
+        return true;
     size_t size = MIN(example.size, HELD_MESSAGE_BYTES - 1);
-    copy_bytes(held->example, example.data, size);
+    copy_bytes(held->example, example.data ? example.data : "", size);
     held->example[size] = '\0';
     return true;
 }
 
-bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
+bool held_apply(struct buffer *notes, struct store *store, struct error *error)
 {
     struct arena arena = {0};
     struct reader reader = reader_of(buffer_slice(notes));
@@ -46,7 +53,8 @@ bool held_apply(struct buffer *notes, struct shard *shard, struct error *error)
         struct note note;
         memcpy(&note, reader.next, sizeof note);
         reader.next += sizeof note;
-        struct ordered_set set = {shard, note.held->space, slice_of(""), &arena};
+        struct ordered_set set = {store_shard(store, note.slot), note.held->space, slice_of(""),
+                                  &arena};
         ok = apply_note(&note, reader_slice(&reader, note.size), &set, error);
         arena_reset(&arena);
     }
@@ -62,6 +70,7 @@ void held_describe(const struct held_errors *held, const char *view, struct erro
     else
         error_set(error, ERROR_DATA, "\"%s\" cannot compute %lld rows; the first: %s", view,
                   (long long)held->count, held->example);
-    error_set_hint(error, "this clears when that row's input changes; or guard the expression, as "
-                          "with NULLIF or CASE, and --rebuild it");
+    error_set_hint(error,
+                   "this clears when that row's input changes; or guard the expression, as "
+                   "with NULLIF or CASE, and compute it again with --rebuild or in a new cluster");
 }

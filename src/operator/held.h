@@ -2,7 +2,8 @@
  * goes on: the error is counted in place of the row, and is taken back when the row is. */
 #pragma once
 
-#include "store/shard.h"
+#include "operator/lane.h"
+#include "store/store.h"
 
 #define HELD_MESSAGE_BYTES ((size_t)512)
 
@@ -12,13 +13,14 @@ struct held_errors {
     int64_t with_key; /* how many of them are stored in the view's table, under their group's key */
     int64_t since_us;
     char example[HELD_MESSAGE_BYTES];
+    int64_t *counts; /* by slot, in a cluster; else NULL */
 };
 
-/* Notes a change in a list, so that workers need not share anything. */
-void held_note(struct buffer *notes, struct held_errors *held, struct slice message, int weight,
+/* Notes a change in the lane's list, so that workers need not share anything. */
+void held_note(struct lane *lane, struct held_errors *held, struct slice message, int64_t weight,
                bool with_key);
-/* Applies and empties a list. The shard must be the same every time. */
-MUST_CHECK bool held_apply(struct buffer *notes, struct shard *shard, struct error *error);
+/* Applies and empties a list. A slot's messages are in its first shard. */
+MUST_CHECK bool held_apply(struct buffer *notes, struct store *store, struct error *error);
 
 /* How status and queries report them. */
 void held_describe(const struct held_errors *held, const char *view, struct error *error);

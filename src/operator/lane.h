@@ -26,7 +26,8 @@ static inline size_t order_in_lane(uint64_t order)
 
 struct lane {
     _Alignas(64) size_t index;
-    int64_t now_us; /* the step's time, for handlers */
+    int64_t now_us;          /* the step's time, for handlers */
+    size_t slot, slot_count; /* where the rows on their way come from; see store/slots.h */
 
     /* Of the batch that is on its way: each row's order or, if it is a source's, the first one's.
      */
@@ -36,7 +37,7 @@ struct lane {
     /* For one batch on its way through the stateless operators. */
     struct arena passing;
     struct buffer deliveries, faults;
-    struct buffer keys; /* for a stage that takes the batch in */
+    struct buffer keys, member; /* for a stage that takes the batch in */
 
     /* For a stage that runs on a shard. */
     struct arena work;  /* lasts for a chunk of keys */
@@ -49,6 +50,11 @@ struct lane {
     struct buffer refusals;
 };
 
+static inline void lane_enter_slot_of(struct lane *lane, size_t shard_or_partition)
+{
+    lane->slot = shard_or_partition % lane->slot_count;
+}
+
 static inline uint64_t lane_order(const struct lane *lane, size_t row)
 {
     return lane->orders ? lane->orders[row] : lane->input_order + row;
@@ -58,9 +64,13 @@ static inline uint64_t lane_order(const struct lane *lane, size_t row)
 struct refusal {
     const struct relation *table;
     struct slice position, reason, record;
+    bool is_agreed; /* the user wants it in pawl_rejects, whatever on_bad_record says */
 };
 
 void lane_add_refusal(struct lane *lane, const struct refusal *refusal);
+/* For an expression of the relation's that has failed, where there is no record to show. */
+void lane_refuse_fault(struct lane *lane, const struct relation *relation, const char *position,
+                       struct slice message);
 /* Reads the next one from a lane's list. Its text ends in a zero byte. */
 bool refusal_read(struct reader *refusals, struct refusal *refusal);
 

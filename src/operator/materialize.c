@@ -2,12 +2,6 @@
 
 #include "operator/arrival.h"
 
-static bool accept_changes(struct stage *stage, struct lane *lane, const struct delivery *delivery,
-                           struct error *error)
-{
-    return arrival_add_rows(stage, lane, delivery, (struct arrival){0}, error);
-}
-
 static const struct arrival *arrival_of(struct item *item)
 {
     return item_payload(item);
@@ -30,6 +24,11 @@ static bool follow_rows(struct emitter *emitter, struct item *item, struct chang
     return true;
 }
 
+static struct slice count_image(uint64_t copies, char *room)
+{
+    return copies ? (struct slice){room, (size_t)(varint_write(room, copies) - room)} : NO_VALUE;
+}
+
 static bool count_rows(struct emitter *emitter, struct item *item, struct change *net, char *room,
                        struct error *error)
 {
@@ -37,9 +36,27 @@ static bool count_rows(struct emitter *emitter, struct item *item, struct change
     for (; item; item = item->next)
         copies += arrival_of(item)->is_retraction ? -1 : 1;
     assert(copies >= 0);
-    const char *end = varint_write(room, (uint64_t)copies);
-    net->after = copies ? (struct slice){room, (size_t)(end - room)} : NO_VALUE;
+    net->after = count_image((uint64_t)copies, room);
     return emitter_send(emitter, net, ORDER_OF_NET_CHANGES, error);
+}
+
+/* A source may retract a row that it never gave, which changes nothing. */
+static bool follow_copies(struct emitter *emitter, struct item *item, struct change *net,
+                          char *room, struct error *error)
+{
+    uint64_t copies = layout_copies(emitter->stage->config.layout, net->before);
+    char sent[VARINT_MAX_BYTES];
+    for (net->after = net->before; item; item = item->next) {
+        const struct arrival *arrival = arrival_of(item);
+        copies = arrival->is_retraction ? copies - (copies > 0) : copies + 1;
+        if (item->next &&
+            (!emitter->stage->needs_order || arrival_of(item->next)->order == arrival->order))
+            continue;
+        struct change change = {net->key, net->after, count_image(copies, sent), false};
+        TRY(emitter_send(emitter, &change, arrival->order, error));
+        net->after = count_image(copies, room);
+    }
+    return true;
 }
 
 static bool run_changes(struct stage *stage, struct lane *lane, const struct chunk *chunk,
@@ -53,9 +70,12 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
         TRY(shard_get(chunk->shard, key, &value, error) && stored_row_read(value, &before, error));
         char count[VARINT_MAX_BYTES];
         struct change net = {.key = key->bytes, .before = before.image};
-        TRY(stage->config.layout->shape == TABLE_BAG
-                ? count_rows(&emitter, chunk->items[i], &net, count, error)
-                : follow_rows(&emitter, chunk->items[i], &net, error));
+        if (stage->config.layout->shape != TABLE_BAG)
+            TRY(follow_rows(&emitter, chunk->items[i], &net, error));
+        else if (stage->config.is_source)
+            TRY(follow_copies(&emitter, chunk->items[i], &net, count, error));
+        else
+            TRY(count_rows(&emitter, chunk->items[i], &net, count, error));
         if (same_value(net.before, net.after))
             continue;
         table_log(stage->config.table, lane->index, &net);
@@ -68,7 +88,7 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
     return emitter_flush(&emitter, error);
 }
 
-/* A batch becomes one block. All blocks go to one shard, which keeps the rows in order. */
+/* A batch becomes one block. A slot's blocks all go to one shard, which keeps the rows in order. */
 static bool accept_appended(struct stage *stage, struct lane *lane, const struct delivery *delivery,
                             struct error *error)
 {
@@ -82,8 +102,8 @@ static bool accept_appended(struct stage *stage, struct lane *lane, const struct
         layout_write_image(stage->config.layout, batch->columns, batch->selected.rows[i], &image);
         buffer_put_sized(block, buffer_slice(&image));
     }
-    struct item *item =
-        inbox_add(inbox, buffer_slice(block), hash_in_shard(stage->config.space % SHARD_COUNT), 0);
+    size_t shard = shard_in_slot(lane->slot, lane->slot_count, stage->config.space);
+    struct item *item = inbox_add(inbox, buffer_slice(block), hash_in_shard(shard), 0);
     bool ok = (item && !image.failed && !block->failed) || FAIL_MEMORY(error);
     buffer_free(&image);
     return ok;
@@ -113,8 +133,10 @@ static bool run_appended(struct stage *stage, struct lane *lane, const struct ch
 
 struct stage *materialize_create(const struct stage_config *config, struct error *error)
 {
-    static const struct stage_type changing = {
-        .accept = accept_changes, .run = run_changes, .passes_order_on = true};
+    static const struct stage_type changing = {.accept = arrival_accept,
+                                               .run = run_changes,
+                                               .codec = &arrival_codec,
+                                               .passes_order_on = true};
     static const struct stage_type appending = {
         .accept = accept_appended, .run = run_appended, .reads_no_state = true};
     return stage_create(config->layout->shape == TABLE_APPEND ? &appending : &changing,

@@ -1,11 +1,13 @@
 /* A member is a value's key encoding and, if its type is loose, its packed spelling after that.
  *
  * For DISTINCT, the group's key and a value's key lead to that value's spellings in byte order,
- * each sized and with its count. The first one stands for them all. For min and max, the members
- * are an ordered set that is named by the group's key. */
+ * each sized and with its count. The first one stands for them all. For min, max and string_agg,
+ * the members are an ordered set that is named by the group's key. */
 #include "operator/members.h"
 
 #include "operator/ordered_set.h"
+#include "sql/string_piece.h"
+#include "table/layout.h"
 #include "value/key.h"
 #include "value/pack.h"
 
@@ -46,6 +48,33 @@ static int64_t weight_of(struct item *note)
     return *(const int64_t *)item_payload(note);
 }
 
+/* Each member's weight, which is not 0, and its sized bytes; then a 0. */
+void members_write(const struct member_list *list, struct buffer *out)
+{
+    for (struct item *note = list->first; note; note = note->next) {
+        if (weight_of(note)) {
+            buffer_put_signed(out, weight_of(note));
+            buffer_put_sized(out, member_of(note));
+        }
+    }
+    buffer_put_signed(out, 0);
+}
+
+bool members_read(struct member_list *list, struct reader *reader, struct arena *arena)
+{
+    for (int64_t weight; (weight = reader_signed(reader));) {
+        struct slice member = reader_sized(reader);
+        struct slice key = {NULL, NOTE_PREFIX_BYTES + member.size};
+        struct item *note = arena_alloc(arena, item_size(key, sizeof weight));
+        TRY(note);
+        *note = (struct item){.next = list->first, .key_size = (uint32_t)key.size};
+        copy_bytes(note->key + NOTE_PREFIX_BYTES, member.data, member.size);
+        *(int64_t *)item_payload(note) = weight;
+        list->first = note;
+    }
+    return true;
+}
+
 /* Reads a member's key, and returns its spelling. The value is set only if the type is not loose.
  */
 static struct slice split_member(const struct members *members, struct slice member,
@@ -63,15 +92,28 @@ static void read_spelling(const struct members *members, struct slice spelling, 
         value_unpack(members->accumulator->argument.id, &reader, value);
 }
 
-static bool apply_ranked(const struct members *members, const struct member_list *list,
-                         struct choice *choice, struct error *error)
+static struct ordered_set set_of(const struct members *members)
 {
-    struct ordered_set set = {members->shard, members->space, members->group,
-                              &members->lane->brief};
+    return (struct ordered_set){members->shard, members->space, members->group,
+                                &members->lane->brief};
+}
+
+static bool apply_to_set(const struct members *members, const struct member_list *list,
+                         struct error *error)
+{
+    struct ordered_set set = set_of(members);
     for (struct item *note = list->first; note; note = note->next) {
         arena_reset(set.arena);
         TRY(!weight_of(note) || ordered_set_add(&set, member_of(note), weight_of(note), error));
     }
+    return true;
+}
+
+static bool apply_ranked(const struct members *members, const struct member_list *list,
+                         struct choice *choice, struct error *error)
+{
+    struct ordered_set set = set_of(members);
+    TRY(apply_to_set(members, list, error));
     struct slice best;
     enum set_end end = members->accumulator->function == AGGREGATE_MAX ? SET_LAST : SET_FIRST;
     TRY(ordered_set_end(&set, end, &best, error));
@@ -163,6 +205,8 @@ static bool key_of_distinct(const struct members *members, const struct item *no
 bool members_apply(const struct members *members, const struct member_list *list, void *state,
                    struct error *error)
 {
+    if (members->accumulator->function == AGGREGATE_STRING_AGG)
+        return apply_to_set(members, list, error);
     if (members->accumulator->type == &choosing_accumulator)
         return !list->first || apply_ranked(members, list, state, error);
     for (struct item *note = list->first; note;) {
@@ -181,4 +225,49 @@ bool members_apply(const struct members *members, const struct member_list *list
             TRY(apply_distinct(members, notes[i], &keys[i], state, error));
     }
     return true;
+}
+
+struct joining {
+    const struct members *members;
+    struct buffer text;
+    bool has_piece;
+};
+
+static bool join_piece(void *context, struct slice member, int64_t count, bool *is_done,
+                       struct error *error)
+{
+    struct joining *joining = context;
+    const struct members *members = joining->members;
+    struct reader reader = reader_of(member);
+    struct value bytes;
+    struct string_piece piece;
+    arena_reset(&members->lane->brief);
+    key_read(members->accumulator->argument, &reader, &members->lane->brief, &bytes);
+    if (reader.failed || !string_piece_read(bytes.bytes, &piece))
+        return fail_undecodable(error);
+    if (members->accumulator->is_distinct || piece.text.size + piece.delimiter.size == 0)
+        count = MIN(count, 1);
+    for (; count > 0 && !*is_done; count--) {
+        if (joining->has_piece)
+            buffer_put_slice(&joining->text, piece.delimiter);
+        buffer_put_slice(&joining->text, piece.text);
+        joining->has_piece = true;
+        *is_done = joining->text.size > STRING_AGG_MAX_BYTES;
+    }
+    return buffer_check(&joining->text, error);
+}
+
+bool members_join(const struct members *members, struct value *result, struct error *error)
+{
+    struct ordered_set set = set_of(members);
+    struct joining joining = {.members = members};
+    bool ok = ordered_set_walk(&set, join_piece, &joining, error) &&
+              (joining.text.size <= STRING_AGG_MAX_BYTES ||
+               FAIL(error, ERROR_DATA, "the result of string_agg is longer than %zu MiB",
+                    STRING_AGG_MAX_BYTES / MIB));
+    *result = (struct value){.is_null = !joining.has_piece};
+    if (ok && joining.has_piece)
+        return value_take_buffer(&joining.text, &members->lane->work, result, error);
+    buffer_free(&joining.text);
+    return ok;
 }

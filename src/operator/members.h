@@ -1,6 +1,6 @@
-/* For the aggregate calls that must remember each of a group's values: those with DISTINCT, and
- * min and max over rows that can be retracted. The values live in a space of their own, in the
- * group's shard, so a big group is never read or written whole. */
+/* For the aggregate calls that must remember each of a group's values: those with DISTINCT,
+ * string_agg, and min and max over rows that can be retracted. The values live in a space of their
+ * own, in the group's shard, so a big group is never read or written whole. */
 #pragma once
 
 #include "operator/accumulator.h"
@@ -14,6 +14,10 @@ struct member_list {
 MUST_CHECK bool members_note(struct member_list *list, struct type type, const struct value *value,
                              int weight, struct inbox *inbox, struct buffer *scratch);
 
+/* For a list that travels to another slot. */
+void members_write(const struct member_list *list, struct buffer *out);
+MUST_CHECK bool members_read(struct member_list *list, struct reader *reader, struct arena *arena);
+
 struct members {
     const struct accumulator *accumulator;
     bool can_retract;
@@ -26,3 +30,7 @@ struct members {
 /* Stores the list's values, and brings the accumulator's state up to date with them. */
 MUST_CHECK bool members_apply(const struct members *members, const struct member_list *list,
                               void *state, struct error *error);
+
+/* The result of string_agg, in the lane's `work` arena. One that is too long is an ERROR_DATA. */
+MUST_CHECK bool members_join(const struct members *members, struct value *result,
+                             struct error *error);

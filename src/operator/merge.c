@@ -23,7 +23,18 @@ static bool accept(struct stage *stage, struct lane *lane, const struct delivery
 {
     const struct insert *insert = &((struct merge *)stage)->table->stored.inserts[delivery->port];
     struct arrival head = {.listed = insert->listed, .kind = REQUEST_INSERT};
-    return arrival_add_rows(stage, lane, delivery, head, error);
+    return arrival_add_rows(stage, lane, delivery, &head, error);
+}
+
+static bool take_in(struct stage *stage, struct slice key, uint64_t order, struct reader *reader,
+                    struct error *error)
+{
+    const struct relation *table = ((struct merge *)stage)->table;
+    struct arrival head = {.order = order, .kind = REQUEST_INSERT};
+    struct slice image = arrival_read(reader, &head);
+    TRY((table->plan && head.port < table->plan->input_count) || fail_undecodable(error));
+    head.listed = table->stored.inserts[head.port].listed;
+    return arrival_add(stage->inboxes, key, &head, image, error);
 }
 
 /* Merging one key. */
@@ -131,7 +142,7 @@ static bool refuse(const struct turn *turn, const struct arrival *arrival, struc
         output_json_object(turn->merge->table->schema, turn->arrived, 0, &record);
     place_error(turn, &position, error);
     struct refusal refusal = {turn->merge->table, buffer_slice(&position), slice_of(error->message),
-                              buffer_slice(&record)};
+                              buffer_slice(&record), false};
     lane_add_refusal(turn->lane, &refusal);
     bool ok = buffer_check(&record, error) && buffer_check(&position, error);
     buffer_free(&record);
@@ -213,7 +224,9 @@ static void destroy(struct stage *stage)
 struct stage *merge_create(const struct relation *table, const struct stage_config *config,
                            struct error *error)
 {
-    static const struct stage_type type = {.accept = accept, .run = run, .destroy = destroy};
+    static const struct item_codec codec = {arrival_order, arrival_is_from, arrival_write, take_in};
+    static const struct stage_type type = {
+        .accept = accept, .run = run, .destroy = destroy, .codec = &codec};
     struct merge *merge = stage_create(&type, sizeof *merge, config, error);
     if (!merge)
         return NULL;

@@ -56,8 +56,8 @@ bool merger_init(struct merger *merger, const struct relation *table, const stru
         struct type result =
             type_of(type_is_integer(column->type.id) ? TYPE_BIGINT : column->type.id);
         if (column->aggregate == COLUMN_SUM && can_be_retracted(table, c))
-            column->exact =
-                (struct accumulator){&summing_accumulator, AGGREGATE_SUM, column->type, result};
+            column->exact = (struct accumulator){&summing_accumulator, AGGREGATE_SUM, column->type,
+                                                 result, false};
     }
     return true;
 }

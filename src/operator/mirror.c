@@ -73,7 +73,11 @@ static bool show(struct mirror *mirror, struct lane *lane, const struct mirrored
         return FAIL_MEMORY(error);
     mirror->emitter.lane = lane;
     table_log(mirror->stage.config.table, lane->index, &change);
-    return emitter_send(&mirror->emitter, &change, lane->input_order, error);
+    /* A row that only gains the columns which an edit has added is the same to its readers. Those
+     * that read such a column are filled after the load. */
+    bool only_gains_columns = mirror->source->key && old->shown.data && image.data &&
+                              slice_starts_with(image, old->shown);
+    return only_gains_columns || emitter_send(&mirror->emitter, &change, lane->input_order, error);
 }
 
 static bool set_row(struct mirror *mirror, struct lane *lane, const struct mirrored *old,
@@ -193,9 +197,9 @@ static bool refuse(struct mirror *mirror, struct lane *lane, struct error *error
                       cell->kind == CELL_NULL ? "NULL" : excerpt_of(cell->text).text);
     }
     error_set_place(error, "in a row of \"%s\"", mirror->source->name);
-    lane_add_refusal(lane,
-                     &(struct refusal){mirror->source, slice_of(mirror->shape.table),
-                                       slice_of(error->message), buffer_slice(&mirror->value)});
+    lane_add_refusal(lane, &(struct refusal){mirror->source, slice_of(mirror->shape.table),
+                                             slice_of(error->message), buffer_slice(&mirror->value),
+                                             false});
     return buffer_check(&mirror->value, error);
 }
 
@@ -348,6 +352,13 @@ bool mirror_apply(struct stage *mirror, struct store *store, struct lane *lane,
     }
 }
 
+/* A sweep gives rows in no order of time. */
+static int64_t hold_us(const struct stage *stage)
+{
+    const struct mirror_progress *progress = ((const struct mirror *)stage)->progress;
+    return progress->is_loading || progress->needs_sweep ? INT64_MIN : INT64_MAX;
+}
+
 static void destroy(struct stage *stage)
 {
     struct mirror *mirror = (struct mirror *)stage;
@@ -363,7 +374,7 @@ static void destroy(struct stage *stage)
 struct stage *mirror_create(const struct relation *source, struct mirror_progress *progress,
                             const struct stage_config *config, struct error *error)
 {
-    static const struct stage_type type = {.destroy = destroy};
+    static const struct stage_type type = {.hold_us = hold_us, .destroy = destroy};
     struct mirror *mirror = stage_create(&type, sizeof *mirror, config, error);
     if (!mirror)
         return NULL;

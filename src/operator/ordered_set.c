@@ -82,6 +82,13 @@ static bool read_page(struct edit *edit, uint64_t number, struct set_page *page,
     return true;
 }
 
+static bool read_child(struct edit *edit, const struct set_page *parent, struct set_entry entry,
+                       struct set_page *child, struct error *error)
+{
+    return read_page(edit, (uint64_t)entry.number, child, error) &&
+           (child->height == parent->height - 1 || fail_undecodable(error));
+}
+
 static bool write_page(const struct edit *edit, const struct set_page *page, struct error *error)
 {
     struct state_key key;
@@ -176,9 +183,7 @@ static bool change_page(struct edit *edit, struct set_page *page, struct error *
 
     struct set_page child;
     struct outcome outcome = {0};
-    TRY(read_page(edit, (uint64_t)chosen.number, &child, error));
-    if (child.height != page->height - 1)
-        return fail_undecodable(error);
+    TRY(read_child(edit, page, chosen, &child, error));
     const char *unchanged = child.entries.data;
     TRY(change_page(edit, &child, error));
     TRY(child.entries.data == unchanged || store_page(edit, &child, &outcome, error));
@@ -232,21 +237,45 @@ bool ordered_set_end(const struct ordered_set *set, enum set_end end, struct sli
     return true;
 }
 
-static bool find_above(struct edit *edit, const struct set_page *page, struct slice after,
-                       struct slice *item, struct error *error)
+struct slice ordered_entries_from(struct slice entries, struct slice first)
 {
-    for (struct reader entries = reader_of(page->entries); !item->data && reader_left(&entries);) {
+    struct reader reader = reader_of(entries);
+    for (struct reader ahead = reader;
+         reader_left(&ahead) && slice_compare(read_entry(&ahead).item, first) < 0;)
+        reader = ahead;
+    return (struct slice){reader.next, reader_left(&reader)};
+}
+
+static bool find_from(struct edit *edit, const struct set_page *page, struct slice first,
+                      struct slice *found, struct error *error)
+{
+    *found = page->height ? slice_of("") : ordered_entries_from(page->entries, first);
+    for (struct reader entries = reader_of(page->entries);
+         page->height && !found->size && reader_left(&entries);) {
         struct set_entry entry = read_entry(&entries);
         struct reader ahead = entries;
         struct set_page child;
-        if (page->height == 0)
-            *item = slice_compare(entry.item, after) > 0 ? entry.item : NO_VALUE;
-        else if (!reader_left(&ahead) || slice_compare(read_entry(&ahead).item, after) > 0)
-            TRY(read_page(edit, (uint64_t)entry.number, &child, error) &&
-                (child.height == page->height - 1 || fail_undecodable(error)) &&
-                find_above(edit, &child, after, item, error));
+        if (!reader_left(&ahead) || slice_compare(read_entry(&ahead).item, first) > 0)
+            TRY(read_child(edit, page, entry, &child, error) &&
+                find_from(edit, &child, first, found, error));
     }
     return true;
+}
+
+bool ordered_set_page(const struct ordered_set *set, struct slice first, struct slice *entries,
+                      struct error *error)
+{
+    struct edit edit = {.set = set};
+    struct set_page root;
+    return read_page(&edit, ROOT, &root, error) && find_from(&edit, &root, first, entries, error);
+}
+
+bool ordered_set_page_after(const struct ordered_set *set, struct slice after,
+                            struct slice *entries, struct error *error)
+{
+    /* The zero byte that ends a copy makes it the least item above the original. */
+    struct slice first = {arena_copy(set->arena, after), after.size + 1};
+    return first.data ? ordered_set_page(set, first, entries, error) : FAIL_MEMORY(error);
 }
 
 bool ordered_set_next(const struct ordered_set *set, struct slice after, struct slice *item,
@@ -254,8 +283,49 @@ bool ordered_set_next(const struct ordered_set *set, struct slice after, struct 
 {
     if (!after.data)
         return ordered_set_end(set, SET_FIRST, item, error);
-    struct edit edit = {.set = set};
+    struct slice entries;
+    TRY(ordered_set_page_after(set, after, &entries, error));
+    struct reader reader = reader_of(entries);
+    *item = entries.size ? reader_sized(&reader) : NO_VALUE;
+    return true;
+}
+
+struct tour {
+    struct edit edit;
+    set_visitor *visit;
+    void *context;
+    bool is_done;
+};
+
+static bool walk_page(struct tour *tour, const struct set_page *page, struct error *error)
+{
+    for (struct reader entries = reader_of(page->entries);
+         !tour->is_done && reader_left(&entries);) {
+        struct set_entry entry = read_entry(&entries);
+        struct set_page child;
+        if (page->height == 0)
+            TRY(tour->visit(tour->context, entry.item, entry.number, &tour->is_done, error));
+        else
+            TRY(read_child(&tour->edit, page, entry, &child, error) &&
+                walk_page(tour, &child, error));
+    }
+    return true;
+}
+
+bool ordered_set_walk(const struct ordered_set *set, set_visitor *visit, void *context,
+                      struct error *error)
+{
+    struct tour tour = {{.set = set}, visit, context, false};
     struct set_page root;
-    *item = NO_VALUE;
-    return read_page(&edit, ROOT, &root, error) && find_above(&edit, &root, after, item, error);
+    return read_page(&tour.edit, ROOT, &root, error) && walk_page(&tour, &root, error);
+}
+
+void ordered_set_name_to_root(struct buffer *name)
+{
+    buffer_put_byte(name, ROOT);
+}
+
+struct slice ordered_set_name_of_root(struct slice key)
+{
+    return (struct slice){key.data, key.size - (key.size > 0)};
 }

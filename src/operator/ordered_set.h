@@ -26,3 +26,24 @@ MUST_CHECK bool ordered_set_end(const struct ordered_set *set, enum set_end end,
 /* The same for the first item above another, or with NO_VALUE the first of all. */
 MUST_CHECK bool ordered_set_next(const struct ordered_set *set, struct slice after,
                                  struct slice *item, struct error *error);
+
+/* Gives the entries of one page from an item on, which are none only at the set's end. Each is a
+ * sized item and its count (a signed varint). The bytes stay as above. */
+MUST_CHECK bool ordered_set_page(const struct ordered_set *set, struct slice first,
+                                 struct slice *entries, struct error *error);
+MUST_CHECK bool ordered_set_page_after(const struct ordered_set *set, struct slice after,
+                                       struct slice *entries, struct error *error);
+/* The same for a sorted list of such entries. */
+struct slice ordered_entries_from(struct slice entries, struct slice first);
+
+/* The item's bytes stay as above. A visitor must not change the set. */
+typedef bool set_visitor(void *context, struct slice item, int64_t count, bool *is_done,
+                         struct error *error);
+/* Visits the items in order, until the visitor sets *is_done. */
+MUST_CHECK bool ordered_set_walk(const struct ordered_set *set, set_visitor *visit, void *context,
+                                 struct error *error);
+
+/* Between a set's name and the key of its root. A stage whose items have that key has its sets'
+ * roots loaded together. */
+void ordered_set_name_to_root(struct buffer *name);
+struct slice ordered_set_name_of_root(struct slice key);

@@ -7,6 +7,7 @@
 
 struct sink_lane {
     struct buffer events;
+    uint64_t changed_rows; /* in those */
     struct buffer before, body, text;
     struct value *row;
     struct value **columns; /* the row, as columns of one */
@@ -69,6 +70,8 @@ static bool accept_appended(struct stage *stage, struct lane *lane, const struct
         }
     }
     buffer_clear(&lane->keys);
+    /* The count travels with the rows, since the lane may yet be thrown away. */
+    buffer_put_varint(&lane->keys, batch->selected.count);
     add_event(sink, own, EVENT_LINES, &lane->keys);
     return buffer_check(&lane->keys, error) &&
            (inbox_add(&stage->inboxes[lane->index], buffer_slice(&lane->keys), hash_in_shard(0),
@@ -80,16 +83,13 @@ static bool run_appended(struct stage *stage, struct lane *lane, const struct ch
                          struct error *error)
 {
     (void)lane;
-    struct buffer *events = &((struct sink_stage *)stage)->output->events;
-    for (size_t i = 0; i < chunk->count; i++)
-        buffer_put_slice(events, item_key(chunk->items[i]));
-    return buffer_check(events, error);
-}
-
-static bool accept_changes(struct stage *stage, struct lane *lane, const struct delivery *delivery,
-                           struct error *error)
-{
-    return arrival_add_rows(stage, lane, delivery, (struct arrival){0}, error);
+    struct sink_output *output = ((struct sink_stage *)stage)->output;
+    for (size_t i = 0; i < chunk->count; i++) {
+        struct reader item = reader_of(item_key(chunk->items[i]));
+        output->rows += reader_varint(&item);
+        buffer_put_slice(&output->events, reader_slice(&item, reader_left(&item)));
+    }
+    return buffer_check(&output->events, error);
 }
 
 /* Takes the newest equal row out of a list, if it has one. */
@@ -204,6 +204,7 @@ static bool run_changes(struct stage *stage, struct lane *lane, const struct chu
         struct net_rows net;
         TRY(find_net_rows(chunk->items[i], &lane->work, &net, error) &&
             (sink->output->render ? render_net_rows : upsert_net_rows)(sink, lane, &net, error));
+        own->changed_rows += MAX(net.gone.count, net.come.count);
     }
     if (own->body.size)
         add_event(sink, own, EVENT_LINES, &own->events);
@@ -219,6 +220,8 @@ static bool gather_events(struct stage *stage, struct store *store, struct pool 
         if (sink->lanes[lane].events.size)
             buffer_put_slice(&sink->output->events, buffer_slice(&sink->lanes[lane].events));
         buffer_free(&sink->lanes[lane].events);
+        sink->output->rows += sink->lanes[lane].changed_rows;
+        sink->lanes[lane].changed_rows = 0;
     }
     return buffer_check(&sink->output->events, error);
 }
@@ -250,9 +253,10 @@ struct stage *sink_stage_create(const struct relation *sink, struct sink_output 
 {
     static const struct stage_type appending = {
         .accept = accept_appended, .run = run_appended, .destroy = destroy, .reads_no_state = true};
-    static const struct stage_type changing = {.accept = accept_changes,
+    static const struct stage_type changing = {.accept = arrival_accept,
                                                .run = run_changes,
                                                .finish = gather_events,
+                                               .codec = &arrival_codec,
                                                .destroy = destroy,
                                                .reads_no_state = true,
                                                .groups_by_key = true};
@@ -260,12 +264,14 @@ struct stage *sink_stage_create(const struct relation *sink, struct sink_output 
     if (!(layout ? layout_of_rows(sink, arena, layout, error) : FAIL_MEMORY(error)))
         return NULL;
     bool goes_by_key = sink->sink.is_changing || (sink->key && !output->render);
-    struct stage_config config = {.layout = layout, .lane_count = lane_count};
+    struct stage_config config = {
+        .layout = layout, .space = (uint32_t)output->table, .lane_count = lane_count};
     struct sink_stage *stage =
         stage_create(goes_by_key ? &changing : &appending,
                      sizeof *stage + lane_count * sizeof(struct sink_lane), &config, error);
     if (!stage)
         return NULL;
+    stage->stage.shows_order = true;
     stage->relation = sink;
     stage->output = output;
     for (size_t part = 0; part < layout->key_count; part++)

@@ -10,6 +10,7 @@ struct sink_output {
     render_function *render; /* NULL for a database */
     uint64_t table;          /* what its events carry */
     struct buffer events;    /* each step adds to these; whoever takes them clears the buffer */
+    uint64_t rows;           /* that those events add, change or delete; cleared with them */
 };
 
 /* The arena and the output must outlive the stage. */

@@ -39,7 +39,7 @@ void *stage_create(const struct stage_type *type, size_t size, const struct stag
         free(inboxes);
         return FAIL_MEMORY_NULL(error);
     }
-    *stage = (struct stage){type, *config, memset(inboxes, 0, inbox_bytes), false};
+    *stage = (struct stage){type, *config, .inboxes = memset(inboxes, 0, inbox_bytes)};
     return stage;
 }
 
@@ -146,6 +146,7 @@ static bool run_on_shard(void *context, size_t worker, size_t number, struct err
     const struct stage_loop *loop = context;
     struct stage *stage = loop->stage;
     struct lane *lane = &loop->lanes[worker];
+    lane_enter_slot_of(lane, number);
     buffer_clear(&lane->items);
     for (size_t from = 0; from < stage->config.lane_count; from++) {
         const struct buffer *items = &stage->inboxes[from].trays[number].items;
@@ -173,8 +174,8 @@ static bool run_on_shard(void *context, size_t worker, size_t number, struct err
     return true;
 }
 
-bool stage_run(struct stage *stage, struct store *store, struct pool *pool, struct lane *lanes,
-               struct error *error)
+static bool run_on_all_shards(struct stage *stage, struct store *store, struct pool *pool,
+                              struct lane *lanes, struct error *error)
 {
     size_t count = 0;
     size_t bytes = 0;
@@ -187,8 +188,26 @@ bool stage_run(struct stage *stage, struct store *store, struct pool *pool, stru
     TRY(!count || pool_run(is_small ? NULL : pool, SHARD_COUNT, run_on_shard, &loop, error));
     for (size_t lane = 0; lane < stage->config.lane_count; lane++)
         stage_discard(stage, lane);
-    TRY(!stage->type->finish || stage->type->finish(stage, store, pool, lanes, error));
-    return !stage->config.table || table_flush(stage->config.table, error);
+    return !stage->type->finish || stage->type->finish(stage, store, pool, lanes, error);
+}
+
+bool stage_run(struct stage *stage, struct store *store, struct pool *pool, struct lane *lanes,
+               struct error *error)
+{
+    bool ok = run_on_all_shards(stage, store, stage->is_serial ? NULL : pool, lanes, error);
+    if (stage->type->rest)
+        stage->type->rest(stage);
+    return ok && (!stage->config.table || table_flush(stage->config.table, error));
+}
+
+void stage_replace_fault(const struct stage *stage, struct lane *lane, struct slice before,
+                         struct slice after)
+{
+    const struct stage_config *config = &stage->config;
+    if (config->held && before.data)
+        held_note(lane, config->held, before, -1, config->table);
+    if (config->held && after.data)
+        held_note(lane, config->held, after, 1, config->table);
 }
 
 bool emitter_flush(struct emitter *emitter, struct error *error)

@@ -21,6 +21,8 @@
 #define VALUE_STRIDE_BITS 64
 #define SQUARE_STRIDE_BITS 16
 #define WORKING_BITS 160
+/* Holds any sum exactly: 2098 bits from the least double to the greatest, and 63 for the count. */
+#define SUM_BITS 2176
 
 enum part {
     PART_VALUES,
@@ -113,6 +115,30 @@ static bool sum_add(const struct accumulator *accumulator, void *state, const st
            (!needs_squares(accumulator) || add_square(state, scale, number, weight, arena));
 }
 
+static inline bool add_numeric(const struct accumulator *accumulator, void *state,
+                               const struct value *value, int weight, struct arena *arena)
+{
+    (void)accumulator;
+    return add_signed(state, value->scale, value->coefficient, weight, arena);
+}
+
+static inline bool add_integer(const struct accumulator *accumulator, void *state,
+                               const struct value *value, int weight, struct arena *arena)
+{
+    (void)accumulator;
+    return add_signed(state, 0, value->integer, weight, arena);
+}
+
+static bool sum_add_all(const struct accumulator *accumulator, struct additions additions,
+                        struct arena *arena)
+{
+    if (!needs_squares(accumulator) && accumulator->argument.id == TYPE_NUMERIC)
+        return accumulator_add_each(add_numeric, accumulator, additions, arena);
+    if (!needs_squares(accumulator) && type_is_integer(accumulator->argument.id))
+        return accumulator_add_each(add_integer, accumulator, additions, arena);
+    return accumulator_add_each(sum_add, accumulator, additions, arena);
+}
+
 /* All the terms put together. */
 struct totals {
     int64_t count;
@@ -186,14 +212,15 @@ static bool finish_decimals(const struct accumulator *accumulator, const struct 
 static double round_floats(const struct accumulator *accumulator, const struct totals *totals,
                            mpz_t wide)
 {
-    MPFR_DECL_INIT(exact, WORKING_BITS);
     if (!needs_squares(accumulator)) {
+        MPFR_DECL_INIT(exact, SUM_BITS);
         mpfr_set_z_2exp(exact, totals->sum, LOWEST_EXPONENT, MPFR_RNDN);
         if (accumulator->result.id == TYPE_REAL)
             return mpfr_get_flt(exact, MPFR_RNDN);
         double sum = mpfr_get_d(exact, MPFR_RNDN);
         return accumulator->function == AGGREGATE_AVG ? sum / (double)totals->count : sum;
     }
+    MPFR_DECL_INIT(exact, WORKING_BITS);
     struct spread spread = spread_of(accumulator->function);
     mpz_mul_si(wide, totals->squares, totals->count);
     mpz_submul(wide, totals->sum, totals->sum);
@@ -297,5 +324,5 @@ static bool sum_load(const struct accumulator *accumulator, void *state, struct 
 }
 
 const struct accumulator_type summing_accumulator = {
-    sizeof(struct term), sum_add, sum_merge, sum_save, sum_load, sum_finish,
+    sizeof(struct term), sum_add, sum_add_all, sum_merge, sum_save, sum_load, sum_finish,
 };

@@ -8,6 +8,7 @@ struct transform {
     enum plan_kind kind;
     struct schema schema;
     bool checks_not_null;
+    const struct relation *keyed_source; /* or NULL; its retractions need have only the key */
     struct evaluator *evaluator;
     struct batch pending; /* the output, or for unnest the input rows that are left */
 
@@ -63,8 +64,10 @@ struct transform *transform_create_generator(const struct relation *source, stru
 {
     struct transform *transform =
         create(PLAN_PROJECT, source->schema, source->generated, source->schema.count, error);
-    if (transform)
+    if (transform) {
         transform->checks_not_null = true;
+        transform->keyed_source = source->key ? source : NULL;
+    }
     return transform;
 }
 
@@ -111,13 +114,16 @@ static bool drop_failed(struct selection *selected, const struct faults *faults,
     return true;
 }
 
-static bool check_not_null(const struct column *column, const struct value *values,
-                           struct selection selected, struct arena *arena, struct faults *faults,
-                           struct error *error)
+static bool check_not_null(const struct transform *transform, size_t c, struct arena *arena,
+                           struct faults *faults, struct error *error)
 {
-    for (size_t i = 0; column->not_null && i < selected.count; i++) {
-        size_t row = selected.rows[i];
-        if (has_failed(faults, row) || !values[row].is_null)
+    const struct column *column = &transform->schema.columns[c];
+    const struct batch *batch = &transform->pending;
+    const struct relation *source = transform->keyed_source;
+    for (size_t i = 0; column->not_null && i < batch->selected.count; i++) {
+        size_t row = batch->selected.rows[i];
+        if (has_failed(faults, row) || !batch->columns[c][row].is_null ||
+            (source && batch_weight(batch, row) < 0 && !relation_has_in_key(source, c)))
             continue;
         const char *message = arena_printf(
             arena, "null value in column \"%s\" violates not-null constraint", column->name);
@@ -167,8 +173,7 @@ bool transform_start(struct transform *transform, const struct batch *input, str
     else if (transform->evaluator)
         TRY(project(transform, input, arena, faults, error));
     for (size_t c = 0; transform->checks_not_null && c < transform->schema.count; c++)
-        TRY(check_not_null(&transform->schema.columns[c], transform->pending.columns[c],
-                           input->selected, arena, faults, error));
+        TRY(check_not_null(transform, c, arena, faults, error));
     return drop_failed(&transform->pending.selected, faults, arena, error);
 }
 

@@ -48,17 +48,57 @@ static bool accept(struct stage *stage, struct lane *lane, const struct delivery
     return buffer_check(&own->before_row, error);
 }
 
+int64_t watermark_follow_split(struct stage *stage, struct split_watermarks splits)
+{
+    struct watermark *watermark = (struct watermark *)stage;
+    *watermark->now_us = MAX(*watermark->now_us, MIN(splits.own_us, splits.others_us));
+    for (size_t index = 0; index < stage->config.lane_count; index++) {
+        struct watermark_lane *lane = &watermark->lanes[index];
+        int64_t *before_us = BUFFER_ITEMS(&lane->before_row, int64_t);
+        for (size_t row = 0; row < BUFFER_COUNT(&lane->before_row, int64_t); row++)
+            before_us[row] = MIN(before_us[row], splits.others_us);
+        splits.own_us = MAX(splits.own_us, lane->latest_us);
+        lane->latest_us = MIN(lane->latest_us, splits.others_us);
+    }
+    return splits.own_us;
+}
+
+static void advance(struct watermark *watermark)
+{
+    watermark->before_step_us = *watermark->now_us;
+    for (size_t lane = 0; lane < watermark->stage.config.lane_count; lane++) {
+        watermark->lanes[lane].start_us = *watermark->now_us;
+        *watermark->now_us = MAX(*watermark->now_us, watermark->lanes[lane].latest_us);
+    }
+}
+
 static bool finish(struct stage *stage, struct store *store, struct pool *pool, struct lane *lanes,
                    struct error *error)
 {
     (void)store, (void)pool, (void)lanes, (void)error;
-    struct watermark *watermark = (struct watermark *)stage;
-    watermark->before_step_us = *watermark->now_us;
-    for (size_t lane = 0; lane < stage->config.lane_count; lane++) {
-        watermark->lanes[lane].start_us = *watermark->now_us;
-        *watermark->now_us = MAX(*watermark->now_us, watermark->lanes[lane].latest_us);
-    }
+    advance((struct watermark *)stage);
     return true;
+}
+
+bool watermark_relay_row(struct stage *relay, int64_t before_us, struct error *error)
+{
+    struct watermark_lane *lane = ((struct watermark *)relay)->lanes;
+    lane->latest_us = MAX(lane->latest_us, before_us);
+    buffer_append(&lane->before_row, &lane->latest_us, sizeof lane->latest_us);
+    return buffer_check(&lane->before_row, error);
+}
+
+void watermark_relay_until(struct stage *relay, int64_t until_us)
+{
+    struct watermark *watermark = (struct watermark *)relay;
+    watermark->lanes->latest_us = MAX(watermark->lanes->latest_us, until_us);
+    advance(watermark);
+}
+
+void watermark_rewind(struct stage *stage)
+{
+    struct watermark *watermark = (struct watermark *)stage;
+    watermark->before_step_us = *watermark->now_us = NO_WATERMARK;
 }
 
 static void forget(struct stage *stage, size_t lane)
@@ -110,8 +150,7 @@ static void destroy(struct stage *stage)
     free(watermark->lanes);
 }
 
-struct stage *watermark_create(const struct relation *source, struct event_time time,
-                               int64_t *watermark_us, size_t lane_count, struct error *error)
+static struct watermark *create(int64_t *watermark_us, size_t lane_count, struct error *error)
 {
     static const struct stage_type type = {
         .accept = accept, .finish = finish, .forget = forget, .destroy = destroy};
@@ -119,8 +158,6 @@ struct stage *watermark_create(const struct relation *source, struct event_time 
     struct watermark *watermark = stage_create(&type, sizeof *watermark, &config, error);
     if (!watermark)
         return NULL;
-    watermark->time = time;
-    watermark->type = source->schema.columns[time.column].type.id;
     watermark->now_us = watermark_us;
     watermark->lanes =
         aligned_alloc(_Alignof(struct watermark_lane), lane_count * sizeof *watermark->lanes);
@@ -130,5 +167,21 @@ struct stage *watermark_create(const struct relation *source, struct event_time 
     }
     for (size_t lane = 0; lane < lane_count; lane++)
         watermark->lanes[lane] = (struct watermark_lane){.latest_us = NO_WATERMARK};
+    return watermark;
+}
+
+struct stage *watermark_create(const struct relation *source, struct event_time time,
+                               int64_t *watermark_us, size_t lane_count, struct error *error)
+{
+    struct watermark *watermark = create(watermark_us, lane_count, error);
+    if (!watermark)
+        return NULL;
+    watermark->time = time;
+    watermark->type = source->schema.columns[time.column].type.id;
     return &watermark->stage;
+}
+
+struct stage *watermark_create_relay(int64_t *watermark_us, struct error *error)
+{
+    return (struct stage *)create(watermark_us, 1, error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/socket.h"
+#include "engine/backup.h"
 #include "engine/query.h"
 #include "engine/status.h"
 #include "engine/verify.h"
@@ -16,7 +17,8 @@
 #define STATUS_REPLY_PATIENCE_MS 10000
 #define RETRY_PAUSE_MS 5
 
-/* One request, and whichever of the two ways it went. */
+/* One request. It goes to the running pipeline over `connection`, or else `stopped` reads the
+ * files. */
 struct exchange {
     const char *directory;
     enum frame_kind request;
@@ -75,8 +77,9 @@ static bool send_request(struct exchange *exchange, struct error *error)
     frame_begin(&exchange->body, exchange->request);
     buffer_put_byte(&exchange->body, PROTOCOL_VERSION);
     buffer_put_string(&exchange->body, exchange->sql);
-    if (exchange->body.size > REQUEST_MAX_BYTES)
-        return FAIL(error, ERROR_INVALID, "the query is longer than %zu bytes", REQUEST_MAX_BYTES);
+    if (exchange->body.size > CONTROL_REQUEST_MAX_BYTES)
+        return FAIL(error, ERROR_INVALID, "the query is longer than %zu bytes",
+                    CONTROL_REQUEST_MAX_BYTES);
     return frame_send(exchange->connection, &exchange->body, error) || fail_connection(error);
 }
 
@@ -140,6 +143,33 @@ bool client_status(const char *directory, struct buffer *json, struct error *err
 bool client_verify(const char *directory, struct buffer *report, struct error *error)
 {
     return ask_for_text(directory, FRAME_VERIFY, report, error);
+}
+
+static bool take_piece(void *backup, struct slice piece, struct error *error)
+{
+    return backup_take(backup, piece, error);
+}
+
+static bool take_pieces(struct exchange *exchange, void *backup, struct error *error)
+{
+    if (exchange->stopped)
+        return backup_send(exchange->stopped, take_piece, backup, error);
+    while (exchange->kind == FRAME_PIECE)
+        TRY(backup_take(backup, buffer_slice(&exchange->body), error) && receive(exchange, error));
+    return exchange->kind == FRAME_END || fail_garbled(error);
+}
+
+bool client_backup(const char *directory, const char *target, struct buffer *report,
+                   struct error *error)
+{
+    struct backup *backup = backup_open(directory, target, error);
+    TRY(backup);
+    struct exchange exchange = {.directory = directory, .request = FRAME_BACKUP, .sql = ""};
+    bool ok = ask(&exchange, take_pieces, backup, error);
+    exchange_close(&exchange);
+    ok = ok && backup_finish(backup, report, error);
+    backup_close(backup);
+    return ok;
 }
 
 static bool receive_rows(struct client_query *query, struct error *error)

@@ -6,6 +6,8 @@
 
 MUST_CHECK bool client_status(const char *directory, struct buffer *json, struct error *error);
 MUST_CHECK bool client_verify(const char *directory, struct buffer *report, struct error *error);
+MUST_CHECK bool client_backup(const char *directory, const char *target, struct buffer *report,
+                              struct error *error);
 
 struct client_query;
 

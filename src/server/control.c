@@ -3,6 +3,7 @@
 #include "base/bell.h"
 #include "base/clock.h"
 #include "base/socket.h"
+#include "engine/backup.h"
 #include "engine/query.h"
 #include "engine/status.h"
 #include "engine/verify.h"
@@ -76,12 +77,27 @@ static bool answer_query(struct connection *connection, struct error *error)
     return ok;
 }
 
+static bool send_piece(void *context, struct slice piece, struct error *error)
+{
+    struct connection *connection = context;
+    frame_begin(&connection->frame, FRAME_PIECE);
+    buffer_put_slice(&connection->frame, piece);
+    return frame_send(connection->socket, &connection->frame, error);
+}
+
+static bool answer_backup(struct connection *connection, struct error *error)
+{
+    TRY(backup_send(connection->control->observer, send_piece, connection, error));
+    frame_begin(&connection->frame, FRAME_END);
+    return true;
+}
+
 /* Leaves the last frame to be sent. */
 static bool answer(struct connection *connection, struct error *error)
 {
     struct observer *observer = connection->control->observer;
     enum frame_kind kind;
-    TRY(frame_receive(connection->socket, REQUEST_MAX_BYTES,
+    TRY(frame_receive(connection->socket, CONTROL_REQUEST_MAX_BYTES,
                       clock_steady_ms() + REQUEST_PATIENCE_MS, &kind, &connection->request, error));
     if (!connection->request.size || connection->request.data[0] != PROTOCOL_VERSION)
         return fail_garbled(error);
@@ -93,6 +109,8 @@ static bool answer(struct connection *connection, struct error *error)
         return verify_state(observer, &connection->frame, error);
     case FRAME_QUERY:
         return answer_query(connection, error);
+    case FRAME_BACKUP:
+        return answer_backup(connection, error);
     default:
         return fail_garbled(error);
     }

@@ -1,4 +1,4 @@
-/* Serves status, verify and queries on a running pipeline's control socket. */
+/* Serves status, verify, backups and queries on a running pipeline's control socket. */
 #pragma once
 
 #include "engine/observer.h"

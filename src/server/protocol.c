@@ -30,10 +30,14 @@ bool frame_receive(int connection, size_t limit, int64_t deadline_ms, enum frame
     if (size > limit)
         return FAIL(error, ERROR_INVALID, "the request is longer than %zu bytes", limit);
     buffer_clear(body);
-    if (!buffer_reserve(body, size))
-        return FAIL_MEMORY(error);
-    body->size = size;
-    return socket_receive(connection, body->data, size, deadline_ms, error);
+    /* The size is only a claim, so memory is taken as the bytes come. */
+    do {
+        size_t part = MIN(size - body->size, MIB);
+        char *to = buffer_reserve(body, part);
+        TRY((to || FAIL_MEMORY(error)) && socket_receive(connection, to, part, deadline_ms, error));
+        body->size += part;
+    } while (body->size < size);
+    return true;
 }
 
 void frame_of_error(struct buffer *frame, const struct error *error)

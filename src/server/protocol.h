@@ -3,6 +3,7 @@
  *
  * status, verify   answered by one TEXT
  * query            the SQL; answered by COLUMNS, any number of ROWS, and END
+ * backup           answered by PIECEs and END
  *
  * An ERROR may come in place of any frame, and is the last. */
 #pragma once
@@ -10,7 +11,7 @@
 #include "value/type.h"
 
 #define PROTOCOL_VERSION 1
-#define REQUEST_MAX_BYTES (16 * MIB)
+#define CONTROL_REQUEST_MAX_BYTES (16 * MIB)
 
 enum frame_kind {
     FRAME_STATUS = 1,
@@ -21,6 +22,8 @@ enum frame_kind {
     FRAME_ROWS,    /* packed rows, each sized */
     FRAME_END,
     FRAME_ERROR, /* its kind, the sized message and the sized hint */
+    FRAME_BACKUP,
+    FRAME_PIECE, /* as in engine/backup.h */
 };
 
 /* Empties the buffer and starts a frame in it. Append the body, then send it. */

@@ -1,5 +1,5 @@
-/* Aggregate calls, and the grouping that computes them. */
-#include "sql/bind.h"
+/* Aggregate calls, as expressions. bind_grouping.c makes a plan node of them. */
+#include "sql/bind_rank.h"
 
 /* clang-format off */
 #define FORM(name, parameter, result) {name, NULL, TYPE_##result, {TYPE_##parameter}, 0}
@@ -23,6 +23,7 @@ static const struct function aggregate_forms[] = {
     FORM("bool_or", BOOLEAN, BOOLEAN),
     MEAN_FORMS("variance"), MEAN_FORMS("var_samp"), MEAN_FORMS("var_pop"),
     MEAN_FORMS("stddev"), MEAN_FORMS("stddev_samp"), MEAN_FORMS("stddev_pop"),
+    {"string_agg", NULL, TYPE_TEXT, {TYPE_TEXT, TYPE_TEXT}, 0},
     {0},
 };
 /* clang-format on */
@@ -84,9 +85,9 @@ struct expression *bind_aggregate(struct planner *planner, const struct scope *s
     struct expression *filter = NULL;
     if (!bind_expressions(planner, &inside, node->args, node->n_args, &arguments))
         return NULL;
-    inside.clause = "FILTER";
+    struct scope in_filter = scope_in_clause(scope, "FILTER");
     if (node->agg_filter &&
-        !(filter = bind_condition(planner, &inside, node->agg_filter, "FILTER")))
+        !(filter = bind_condition(planner, &in_filter, node->agg_filter, "FILTER")))
         return NULL;
 
     struct expression shape = {EXPRESSION_AGGREGATE, type_of(TYPE_BIGINT), node->location,
@@ -97,180 +98,14 @@ struct expression *bind_aggregate(struct planner *planner, const struct scope *s
     const struct function *form = resolve_call(planner, aggregate_function_tables, &site);
     if (!form)
         return planner_hint(planner, "docs/sql.md lists the aggregates and their types");
-    assert(arguments.count == 1);
+    assert(arguments.count > 0);
     shape.type = type_of(form->result);
     shape.aggregate.function = function_named(name);
-    settle_aggregate(&shape, arguments.items[0]);
-    return make_aggregate(planner, shape, arguments.items[0], filter);
-}
-
-struct grouping {
-    struct planner *planner;
-    const struct scope *scope;
-    struct outputs input; /* the keys, then the calls' arguments */
-    struct aggregate_plan plan;
-};
-
-static size_t find_key(const struct grouping *grouping, const struct expression *expression)
-{
-    struct expression_list keys = {grouping->input.expressions, grouping->plan.key_count};
-    return expression_list_find(keys, expression);
-}
-
-static bool add_input(struct grouping *grouping, struct expression *expression)
-{
-    const char *name = "?column?";
-    if (expression->kind == EXPRESSION_COLUMN) {
-        const struct scope_item *item = scope_item_of(grouping->scope, expression->column);
-        name = item->schema.columns[expression->column - item->first_column].name;
-    }
-    return outputs_add(grouping->planner, &grouping->input, name, expression);
-}
-
-static bool add_key(struct grouping *grouping, struct expression *key)
-{
-    TRY(add_input(grouping, key));
-    grouping->plan.key_count++;
-    return true;
-}
-
-static bool groups_by_primary_key(const struct grouping *grouping, const struct scope_item *item)
-{
-    const struct relation *source = item->source;
-    if (!source || !source->key)
-        return false;
-    for (size_t part = 0; part < source->key_count; part++) {
-        bool grouped = false;
-        for (size_t k = 0; k < grouping->plan.key_count; k++) {
-            const struct expression *key = grouping->input.expressions[k];
-            grouped |= key->kind == EXPRESSION_COLUMN &&
-                       key->column == item->first_column + source->key[part];
-        }
-        if (!grouped)
-            return false;
-    }
-    return true;
-}
-
-/* Outside aggregates, a column must be in a key or depend on one. Then it becomes a key itself. */
-static bool check_grouped(struct grouping *grouping, struct expression *expression)
-{
-    if (!expression->varies || expression->kind == EXPRESSION_AGGREGATE ||
-        find_key(grouping, expression) != NO_COLUMN)
-        return true;
-    for (size_t i = 0; i < expression->argument_count; i++)
-        TRY(check_grouped(grouping, expression->arguments[i]));
-    if (expression->kind != EXPRESSION_COLUMN)
-        return true;
-
-    const struct scope_item *item = scope_item_of(grouping->scope, expression->column);
-    if (groups_by_primary_key(grouping, item))
-        return add_key(grouping, expression);
-    planner_fail(grouping->planner, expression->location,
-                 "column \"%s.%s\" must appear in the GROUP BY clause or be used in an aggregate "
-                 "function",
-                 item->name, item->schema.columns[expression->column - item->first_column].name);
-    return FAIL_HINT(grouping->planner->error, "group by it, or pick a value with min() or max()");
-}
-
-static struct expression *read_call(struct grouping *grouping, struct aggregate_call call,
-                                    int location)
-{
-    struct planner *planner = grouping->planner;
-    struct aggregate_plan *plan = &grouping->plan;
-    size_t c = 0;
-    while (c < plan->call_count &&
-           (plan->calls[c].function != call.function || plan->calls[c].argument != call.argument ||
-            plan->calls[c].distinct != call.distinct))
-        c++;
-    if (c == PLAN_MAX_COLUMNS)
-        return planner_refuse(planner, location, "a SELECT with more than 1600 aggregates");
-    if (c == plan->call_count) {
-        if (!PLANNER_EXTEND(planner, plan->calls, plan->call_count, struct aggregate_call))
-            return NULL;
-        plan->calls[plan->call_count++] = call;
-    }
-    return expression_column(planner, plan->key_count + c, call.result, location);
-}
-
-static struct expression *read_key(struct grouping *grouping, size_t key, int location)
-{
-    struct type type = grouping->input.schema.columns[key].type;
-    if (!type_is_loose(type))
-        return expression_column(grouping->planner, key, type, location);
-    struct aggregate_call spelling = {AGGREGATE_ANY_VALUE, false, key, type};
-    return read_call(grouping, spelling, location);
-}
-
-static struct expression *read_aggregate(struct grouping *grouping,
-                                         const struct expression *aggregate)
-{
-    struct aggregate_call call = {aggregate->aggregate.function, aggregate->aggregate.distinct,
-                                  NO_COLUMN, aggregate->type};
-    if (aggregate->argument_count) {
-        struct expression_list inputs = outputs_list(&grouping->input);
-        if ((call.argument = expression_list_find(inputs, aggregate->arguments[0])) == NO_COLUMN) {
-            call.argument = inputs.count;
-            if (!add_input(grouping, aggregate->arguments[0]))
-                return NULL;
-        }
-    }
-    return read_call(grouping, call, aggregate->location);
-}
-
-/* The same expression, over the row of keys and results. */
-static struct expression *over_group(struct grouping *grouping, struct expression *expression)
-{
-    size_t key = find_key(grouping, expression);
-    if (key != NO_COLUMN)
-        return read_key(grouping, key, expression->location);
-    if (expression->kind == EXPRESSION_AGGREGATE)
-        return read_aggregate(grouping, expression);
-    struct expression_list arguments = {0};
-    for (size_t i = 0; i < expression->argument_count; i++) {
-        struct expression *argument = expression->arguments[i];
-        if (!expression_list_add(grouping->planner, &arguments,
-                                 argument->varies ? over_group(grouping, argument) : argument))
-            return NULL;
-    }
-    return expression_make(grouping->planner, *expression, arguments.items, arguments.count);
-}
-
-static bool regroup(struct grouping *grouping, struct outputs outputs, struct expression *having)
-{
-    struct planner *planner = grouping->planner;
-    struct aggregate_plan *plan = &grouping->plan;
-    TRY(plan->outputs = PLANNER_NEW(planner, struct expression *, outputs.schema.count));
-    for (size_t i = 0; i < outputs.schema.count; i++) {
-        TRY(plan->outputs[i] =
-                expression_fold(planner, over_group(grouping, outputs.expressions[i])));
-    }
-    return !having || (plan->having = expression_fold(planner, over_group(grouping, having)));
-}
-
-struct plan *bind_grouping(struct planner *planner, const struct scope *scope, struct plan *input,
-                           struct expression_list keys, struct outputs outputs,
-                           struct expression *having)
-{
-    struct grouping grouping = {.planner = planner, .scope = scope};
-    bool ok = input != NULL;
-    for (size_t k = 0; ok && k < keys.count; k++)
-        ok = find_key(&grouping, keys.items[k]) != NO_COLUMN || add_key(&grouping, keys.items[k]);
-    for (size_t i = 0; ok && i < outputs.schema.count; i++)
-        ok = check_grouped(&grouping, outputs.expressions[i]);
-    if (!ok || (having && !check_grouped(&grouping, having)) ||
-        !regroup(&grouping, outputs, having))
+    struct expression *argument = shape.aggregate.function == AGGREGATE_STRING_AGG
+                                      ? bind_string_piece(planner, &inside, node, arguments)
+                                      : arguments.items[0];
+    if (!argument)
         return NULL;
-    return build_aggregate(planner, build_project(planner, input, grouping.input), grouping.plan,
-                           outputs.schema);
-}
-
-struct plan *bind_distinct(struct planner *planner, struct plan *input)
-{
-    struct outputs row = {0};
-    if (!input || !outputs_add_columns(planner, &row, input->schema))
-        return NULL;
-    struct scope_item item = {.name = "", .schema = input->schema};
-    struct scope scope = {&item, 1, item.schema.count, NULL};
-    return bind_grouping(planner, &scope, input, outputs_list(&row), row, NULL);
+    settle_aggregate(&shape, argument);
+    return make_aggregate(planner, shape, argument, filter);
 }

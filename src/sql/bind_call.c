@@ -1,5 +1,5 @@
 /* Calls of scalar functions, and of those that read the clock. */
-#include "sql/bind.h"
+#include "sql/bind_rank.h"
 
 #include <stdio.h>
 
@@ -99,25 +99,48 @@ static size_t index_of(const char *name, const char *const *names, size_t count)
 
 #define IS_LISTED(name, names) (index_of(name, names, COUNT_OF(names)) < COUNT_OF(names))
 
+static const char *const clocks[] = {"now", "transaction_timestamp", "statement_timestamp",
+                                     "clock_timestamp"};
+static const char *const volatiles[] = {"random", "gen_random_uuid", "uuid_generate_v4",
+                                        "timeofday", "nextval"};
+static const char *const unnests[] = {"jsonb_array_elements", "jsonb_array_elements_text"};
+/* The grammar takes these for itself, unless they are in quotes. */
+static const char *const constructs[] = {"coalesce", "nullif", "greatest", "least"};
+
+bool function_is_builtin(const char *name)
+{
+    return function_name_exists(scalar_function_tables, name) ||
+           function_name_exists(aggregate_function_tables, name) ||
+           type_by_catalog_name(name) != TYPE_UNKNOWN || IS_LISTED(name, clocks) ||
+           IS_LISTED(name, volatiles) || IS_LISTED(name, unnests) || IS_LISTED(name, constructs);
+}
+
+static void consider_functions(struct suggestion *suggestion, const struct function *const *tables)
+{
+    for (; *tables; tables++) {
+        for (const struct function *function = *tables; function->name; function++)
+            suggestion_consider(suggestion, function->name);
+    }
+}
+
 static void *fail_unknown_function(struct planner *planner, const char *name, int location)
 {
-    if (strcmp(name, "jsonb_array_elements") == 0 ||
-        strcmp(name, "jsonb_array_elements_text") == 0) {
+    if (IS_LISTED(name, unnests)) {
         planner_fail(planner, location, "%s is not supported outside FROM", name);
         error_set_hint(planner->error, "write FROM table, %s(column) AS element", name);
         return NULL;
     }
     struct suggestion suggestion = {.wanted = name};
-    const struct function *const *families[] = {aggregate_function_tables, scalar_function_tables};
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const struct function *const *table = families[i]; *table; table++) {
-            for (const struct function *function = *table; function->name; function++)
-                suggestion_consider(&suggestion, function->name);
-        }
-    }
+    consider_functions(&suggestion, aggregate_function_tables);
+    consider_functions(&suggestion, scalar_function_tables);
+    for (size_t i = 0; i < COUNT_OF(constructs); i++)
+        suggestion_consider(&suggestion, constructs[i]);
+    for (size_t i = 0; i < planner->pipeline->function_count; i++)
+        suggestion_consider(&suggestion, planner->pipeline->functions[i]->name);
     planner_fail(planner, location, "function %s does not exist or is not supported", name);
     return planner_suggest(planner, &suggestion,
-                           "docs/functions.md and docs/time.md list the functions");
+                           "docs/functions.md and docs/time.md list the functions; one of your own "
+                           "must be created before it is used");
 }
 
 const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *node,
@@ -133,7 +156,7 @@ const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *nod
     const struct unsupported clauses[] = {
         {node->over != NULL, "as a window function (OVER)", NULL},
         {node->agg_within_group, "with WITHIN GROUP", NULL},
-        {node->n_agg_order > 0, "with ORDER BY", NULL},
+        {node->n_agg_order > 0 && strcmp(name, "string_agg") != 0, "with ORDER BY", NULL},
         {node->func_variadic, "with VARIADIC", NULL},
         {node->n_args > CALL_MAX_ARGUMENTS, "with more than 100 arguments", NULL},
     };
@@ -148,12 +171,14 @@ const char *bind_call_name(struct planner *planner, const PgQuery__FuncCall *nod
         planner_fail(planner, node->location,
                      "%s specified, but %s is not a supported aggregate function", aggregate_only,
                      name);
-        return planner_hint(planner, "docs/sql.md lists the aggregates");
+        struct suggestion suggestion = {.wanted = name};
+        consider_functions(&suggestion, aggregate_function_tables);
+        return planner_suggest(planner, &suggestion, "docs/sql.md lists the aggregates");
     }
     return name;
 }
 
-/* The one function that takes arguments by name. A part that is left out is 0. */
+/* The one built-in function that takes arguments by name. A part that is left out is 0. */
 static struct expression *bind_make_interval(struct planner *planner, const struct scope *scope,
                                              const PgQuery__FuncCall *node)
 {
@@ -220,17 +245,20 @@ static struct expression *bind_function(struct planner *planner, const struct sc
 struct expression *bind_call(struct planner *planner, const struct scope *scope,
                              const PgQuery__FuncCall *node)
 {
-    static const char *const clocks[] = {"now", "transaction_timestamp", "statement_timestamp",
-                                         "clock_timestamp"};
-    static const char *const volatiles[] = {"random", "gen_random_uuid", "uuid_generate_v4",
-                                            "timeofday", "nextval"};
     const char *last = node_string(node->funcname[node->n_funcname - 1]);
+    enum rank_function rank = rank_function_named(last);
+    if (rank != RANK_FUNCTIONS && node_builtin_name(node->funcname, node->n_funcname) &&
+        (node->over || !find_remote_function(planner, last)))
+        return bind_rank_call(planner, scope, node, rank);
     bool is_aggregate = function_name_exists(aggregate_function_tables, last);
     const char *name = bind_call_name(planner, node, is_aggregate);
     if (!name)
         return NULL;
     if (is_aggregate)
         return bind_aggregate(planner, scope, node, name);
+    const struct remote_function *remote = find_remote_function(planner, name);
+    if (remote)
+        return bind_remote_call(planner, scope, remote, node);
     bool is_clock = node->n_args == 0 && IS_LISTED(name, clocks);
     if (is_clock && planner->is_query)
         return read_clock(planner, type_of(TYPE_TIMESTAMPTZ), node->location);

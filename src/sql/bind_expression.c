@@ -191,7 +191,6 @@ static void *refuse_expression(struct planner *planner, const PgQuery__Node *nod
         PgQuery__Node__NodeCase kind;
         const char *what;
     } names[] = {
-        {PG_QUERY__NODE__NODE_SUB_LINK, "a subquery in an expression"},
         {PG_QUERY__NODE__NODE_A_ARRAY_EXPR, "an ARRAY"},
         {PG_QUERY__NODE__NODE_A_INDIRECTION, "a subscript or field selection"},
         {PG_QUERY__NODE__NODE_ROW_EXPR, "a ROW of values"},
@@ -243,6 +242,8 @@ struct expression *bind_expression(struct planner *planner, const struct scope *
         return bind_pick(planner, scope, greatest ? EXPRESSION_GREATEST : EXPRESSION_LEAST,
                          pick->args, pick->n_args, pick->location);
     }
+    case PG_QUERY__NODE__NODE_SUB_LINK:
+        return bind_subquery(planner, scope, node->sub_link);
     case PG_QUERY__NODE__NODE_COLLATE_CLAUSE:
         return bind_collate(planner, scope, node->collate_clause);
     default:

@@ -1,11 +1,7 @@
 /* FROM. Its items are bound from left to right, each on top of the plan for those before it. */
-#include "sql/bind.h"
+#include "sql/bind_from.h"
 
-struct from {
-    struct planner *planner;
-    struct scope *scope;
-    struct plan *plan; /* NULL before the first item */
-};
+#include "sql/join.h"
 
 bool rename_columns(struct planner *planner, struct schema *schema, PgQuery__Node *const *names,
                     size_t count, int location)
@@ -37,11 +33,12 @@ static bool add_item(struct from *from, struct scope_item item, const PgQuery__A
     return scope_add(from->planner, from->scope, item, location);
 }
 
-static bool refuse_join(struct from *from, const char *what, int location)
+/* Pairs each row so far with each of the plan's. Conditions come later, as filters. */
+static bool add_plan(struct from *from, struct plan *plan, int location)
 {
-    planner_refuse(from->planner, location, what);
-    return FAIL_HINT(from->planner->error, "FROM takes one table, view or subquery, and after it "
-                                           "only jsonb_array_elements");
+    struct join_plan product = {.kind = JOIN_INNER};
+    from->plan = from->plan ? join_node(from->planner, product, from->plan, plan, location) : plan;
+    return from->plan != NULL;
 }
 
 /* A view reads rows as they arrive, and a query reads those that are stored. */
@@ -49,13 +46,15 @@ static bool check_scans(struct planner *planner, const struct plan *plan, int lo
 {
     for (size_t i = 0; i < plan->input_count; i++)
         TRY(check_scans(planner, plan->inputs[i], location));
+    if (plan->kind == PLAN_CALL && planner->is_query)
+        return refuse_call_in_query(planner, plan->call.function, location);
     const struct relation *relation = plan->kind == PLAN_SCAN ? plan->relation : NULL;
     if (relation && relation->kind == RELATION_REJECTS && !planner->is_query) {
         planner_refuse(planner, location, "pawl_rejects in a view");
         return FAIL_HINT(planner->error, "read it with `pawl query`");
     }
-    if (relation && relation->kind == RELATION_SOURCE && !relation->key && !relation->is_mirrored &&
-        planner->is_query) {
+    if (relation && relation->kind == RELATION_SOURCE && !relation->is_changing &&
+        !relation->is_mirrored && planner->is_query) {
         planner_fail(planner, location,
                      "\"%s\" cannot be queried: it is a source, and its rows are not stored",
                      relation->name);
@@ -67,30 +66,29 @@ static bool check_scans(struct planner *planner, const struct plan *plan, int lo
 
 static bool fail_unknown_relation(struct planner *planner, const char *name, int location)
 {
-    struct suggestion suggestion = {.wanted = name};
-    for (size_t i = 0; i < planner->pipeline->relation_count; i++)
-        suggestion_consider(&suggestion, planner->pipeline->relations[i]->name);
     planner_fail(planner, location, "relation \"%s\" does not exist", name);
-    planner_suggest(planner, &suggestion,
-                    planner->is_query ? "`pawl status` lists the tables and views"
-                                      : "create it earlier in the file");
-    return false;
+    planner_hint(planner, planner->is_query ? "`pawl status` lists the tables and views"
+                                            : "create it earlier in the file");
+    return suggest_relation(planner->pipeline, name, planner->error);
 }
 
 static bool bind_relation(struct from *from, const PgQuery__RangeVar *node)
 {
     struct planner *planner = from->planner;
-    if (from->plan)
-        return refuse_join(from, "a join", node->location);
     const char *name = planner_relation_name(planner, node);
-    TRY(name);
+    struct plan *plan;
+    TRY(name && bind_common_table(planner, name, node->location, &plan));
+    if (plan)
+        return add_item(from, (struct scope_item){name, .schema = plan->schema}, node->alias,
+                        node->location) &&
+               add_plan(from, plan, node->location);
     const struct relation *relation = planner_find_relation(planner, name);
     if (!relation)
         return fail_unknown_relation(planner, name, node->location);
     TRY(bind_use(planner, relation, node->location));
-    from->plan = relation->definition ? build_copy(planner, relation->definition, node->location)
-                                      : build_scan(planner, relation);
-    TRY(from->plan && check_scans(planner, from->plan, node->location));
+    plan = relation->definition ? build_copy(planner, relation->definition, node->location)
+                                : build_scan(planner, relation);
+    TRY(plan && check_scans(planner, plan, node->location) && add_plan(from, plan, node->location));
     struct scope_item item = {
         name, relation->schema,
         .source = relation->kind == RELATION_SOURCE || relation->kind == RELATION_TABLE ? relation
@@ -98,13 +96,15 @@ static bool bind_relation(struct from *from, const PgQuery__RangeVar *node)
     return add_item(from, item, node->alias, node->location);
 }
 
-static bool bind_subquery(struct from *from, const PgQuery__RangeSubselect *node, int location)
+static bool bind_subselect(struct from *from, const PgQuery__RangeSubselect *node, int location)
 {
-    if (from->plan)
-        return refuse_join(from, node->lateral ? "a LATERAL subquery" : "a join", location);
-    TRY(from->plan = bind_select(from->planner, node->subquery, location, NULL));
-    struct scope_item item = {.name = "", .schema = from->plan->schema};
-    return add_item(from, item, node->alias, location);
+    const struct scope *before = from->plan ? from->scope : from->beside;
+    struct plan *plan = node->lateral && before
+                            ? bind_lateral(from->planner, before, node->subquery, location)
+                            : bind_select(from->planner, node->subquery, location, NULL);
+    TRY(plan);
+    struct scope_item item = {.name = "", .schema = plan->schema};
+    return add_item(from, item, node->alias, location) && add_plan(from, plan, location);
 }
 
 static bool bind_elements(struct from *from, const PgQuery__RangeFunction *node, int location)
@@ -143,52 +143,61 @@ static bool bind_elements(struct from *from, const PgQuery__RangeFunction *node,
     added.columns[1] = (struct column){.name = "ordinality", .type = type_of(TYPE_BIGINT)};
 
     struct plan *input = from->plan ? from->plan : build_one_row(planner);
-    from->plan = build_unnest(planner, input, arguments.items[0], added);
+    TRY(input = calls_make(planner, from->calls, input, arguments));
+    from->scope->column_count =
+        input->schema.count; /* with the calls' columns, which have no names */
+    from->plan = build_joined_unnest(planner, input, arguments.items[0], added);
     TRY(plan_check_depth(planner, from->plan, location));
     struct scope_item item = {name, added, .is_scalar = !node->ordinality};
     return add_item(from, item, node->alias, location);
 }
 
-static bool bind_item(struct from *from, const PgQuery__Node *node);
-
-static bool bind_join(struct from *from, const PgQuery__JoinExpr *node)
+struct plan *bind_from_apart(struct from *from, const PgQuery__Node *node)
 {
-    TRY(bind_item(from, node->larg));
-    int location = node_location(node->rarg);
-    if (node->jointype != PG_QUERY__JOIN_TYPE__JOIN_INNER) {
-        return refuse_join(from,
-                           node->jointype == PG_QUERY__JOIN_TYPE__JOIN_LEFT    ? "LEFT JOIN"
-                           : node->jointype == PG_QUERY__JOIN_TYPE__JOIN_RIGHT ? "RIGHT JOIN"
-                                                                               : "FULL JOIN",
-                           location);
+    struct planner *planner = from->planner;
+    struct scope scope = {0};
+    struct from apart = {planner, &scope, &(struct calls){0}, NULL, from->scope};
+    size_t first = from->plan->schema.count;
+    bool ok = bind_from_item(&apart, node);
+    for (size_t i = 0; ok && i < scope.item_count; i++) {
+        struct scope_item item = scope.items[i];
+        for (size_t c = 0; ok && item.values && c < item.schema.count; c++)
+            ok = (item.values[c] = expression_shift(planner, item.values[c], 0, first)) != NULL;
+        from->scope->column_count = first + item.first_column;
+        ok = ok && scope_add(planner, from->scope, item, node_location(node));
     }
-    if (node->rarg->node_case == PG_QUERY__NODE__NODE_RANGE_VAR)
-        return refuse_join(from, "JOIN between tables", location);
-    const struct unsupported clauses[] = {
-        {node->is_natural, "NATURAL JOIN", NULL},
-        {node->n_using_clause > 0, "JOIN with USING", NULL},
-        {node->alias != NULL, "an alias for a JOIN", NULL},
-    };
-    TRY(planner_refuse_any(from->planner, location, clauses, COUNT_OF(clauses)) &&
-        bind_item(from, node->rarg));
-    if (!node->quals)
-        return true;
-    struct scope scope = scope_in_clause(from->scope, "JOIN conditions");
-    struct expression *condition = bind_condition(from->planner, &scope, node->quals, "JOIN/ON");
-    return (from->plan = build_filter(from->planner, from->plan, condition)) != NULL;
+    if (!ok)
+        return NULL;
+    from->scope->column_count = first + apart.plan->schema.count;
+    return apart.plan;
 }
 
-static bool bind_item(struct from *from, const PgQuery__Node *node)
+/* A function can read the items before it, so a join that has one goes on top of those. That gives
+ * the same rows as long as no row is padded on the left. */
+static bool goes_on_top(const PgQuery__Node *node)
+{
+    bool has_function = false;
+    for (; node->node_case == PG_QUERY__NODE__NODE_JOIN_EXPR; node = node->join_expr->larg) {
+        PgQuery__JoinType type = node->join_expr->jointype;
+        TRY(type == PG_QUERY__JOIN_TYPE__JOIN_INNER || type == PG_QUERY__JOIN_TYPE__JOIN_LEFT);
+        has_function |= node->join_expr->rarg->node_case == PG_QUERY__NODE__NODE_RANGE_FUNCTION;
+    }
+    return has_function || node->node_case == PG_QUERY__NODE__NODE_RANGE_FUNCTION;
+}
+
+bool bind_from_item(struct from *from, const PgQuery__Node *node)
 {
     switch (node->node_case) {
     case PG_QUERY__NODE__NODE_RANGE_VAR:
         return bind_relation(from, node->range_var);
     case PG_QUERY__NODE__NODE_RANGE_SUBSELECT:
-        return bind_subquery(from, node->range_subselect, node_location(node));
+        return bind_subselect(from, node->range_subselect, node_location(node));
     case PG_QUERY__NODE__NODE_RANGE_FUNCTION:
         return bind_elements(from, node->range_function, node_location(node));
     case PG_QUERY__NODE__NODE_JOIN_EXPR:
-        return bind_join(from, node->join_expr);
+        return !from->plan || goes_on_top(node)
+                   ? bind_join(from, node->join_expr)
+                   : add_plan(from, bind_from_apart(from, node), node_location(node));
     case PG_QUERY__NODE__NODE_RANGE_TABLE_SAMPLE:
         return PLANNER_REFUSE(from->planner, node_location(node), "TABLESAMPLE");
     default:
@@ -197,11 +206,11 @@ static bool bind_item(struct from *from, const PgQuery__Node *node)
 }
 
 struct plan *bind_from(struct planner *planner, PgQuery__Node *const *items, size_t count,
-                       struct scope *scope)
+                       struct scope *scope, struct calls *calls)
 {
-    struct from from = {planner, scope, NULL};
+    struct from from = {planner, scope, calls, NULL, NULL};
     for (size_t i = 0; i < count; i++) {
-        if (!bind_item(&from, items[i]))
+        if (!bind_from_item(&from, items[i]))
             return NULL;
     }
     return from.plan ? from.plan : build_one_row(planner);

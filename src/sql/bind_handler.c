@@ -22,7 +22,8 @@ static bool bind_input(struct planner *planner, struct relation *table, const st
     if (!input || input->kind == RELATION_REJECTS) {
         error_set(planner->error, ERROR_INVALID, "%s: \"%s\" cannot be a handler's input",
                   option->place, excerpt_of(slice_of(option->value)).text);
-        return FAIL_HINT(planner->error, "name a table or view that is created above this one");
+        error_set_hint(planner->error, "name a table or view that is created above this one");
+        return suggest_relation(planner->pipeline, option->value, planner->error);
     }
     TRY(bind_use(planner, input, location));
     table->plan = input->definition ? build_copy(planner, input->definition, location)
@@ -44,9 +45,10 @@ static bool bind_key_part(struct planner *planner, struct relation *table,
     if (column == NO_COLUMN || type_is_loose(input.columns[column].type)) {
         error_set(planner->error, ERROR_INVALID, "%s: \"%s\" cannot be part of a handler's key",
                   option->place, excerpt_of(spelled).text);
-        return FAIL_HINT(planner->error,
-                         "list columns of the input, with commas; floats, intervals, jsonb and "
-                         "numerics without a scale must be cast first, in a view");
+        error_set_hint(planner->error,
+                       "list columns of the input, with commas; floats, intervals, jsonb and "
+                       "numerics without a scale must be cast first, in a view");
+        return suggest_column(input, name, planner->error);
     }
     struct handler_plan *handler = &table->handler;
     TRY(PLANNER_EXTEND(planner, handler->key, handler->key_count, size_t));

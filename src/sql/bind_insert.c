@@ -22,7 +22,9 @@ static struct relation *find_target(struct planner *planner, const PgQuery__Rang
                      ? "INSERT into \"%s\" is not supported, because it is no stored table or sink"
                      : "relation \"%s\" does not exist",
                  name);
-    return planner_hint(planner, "first CREATE TABLE, with a connector for a sink");
+    planner_hint(planner, "first CREATE TABLE, with a connector for a sink");
+    suggest_relation(planner->pipeline, name, planner->error);
+    return NULL;
 }
 
 static bool list_columns(struct insertion *insertion, const PgQuery__InsertStmt *node, size_t given)
@@ -49,7 +51,8 @@ static bool list_columns(struct insertion *insertion, const PgQuery__InsertStmt 
                          column == NO_COLUMN ? "column \"%s\" of relation \"%s\" does not exist"
                                              : "column \"%s\" of \"%s\" specified more than once",
                          target->name, insertion->table->name);
-            return FAIL_HINT(planner->error, "list each of the table's columns once at most");
+            error_set_hint(planner->error, "list each of the table's columns once at most");
+            return suggest_column(schema, target->name, planner->error);
         }
         insertion->sources[column] = i;
         insertion->listed[column] = true;
@@ -115,16 +118,17 @@ bool bind_insert(struct planner *planner, const PgQuery__InsertStmt *node, int l
         {!node->select_stmt, "DEFAULT VALUES", NULL},
         {node->on_conflict_clause != NULL, "ON CONFLICT (a merge engine does that)", NULL},
         {node->n_returning_list > 0, "RETURNING", NULL},
-        {node->with_clause != NULL, "WITH", NULL},
         {node->override > PG_QUERY__OVERRIDING_KIND__OVERRIDING_NOT_SET, "OVERRIDING", NULL},
     };
     struct insertion insertion = {.planner = planner, .location = location};
     TRY(planner_refuse_any(planner, location, clauses, COUNT_OF(clauses)) &&
         (insertion.table = find_target(planner, node->relation)));
     struct relation *table = insertion.table;
-    if (table->kind == RELATION_SINK && bind_copy(planner, node, table))
+    if (table->kind == RELATION_SINK && !node->with_clause && bind_copy(planner, node, table))
         return true;
+    TRY(bind_with(planner, node->with_clause, location));
     struct plan *query = bind_select(planner, node->select_stmt, location, NULL);
+    planner->common_tables = NULL;
     TRY(query && (!table->takes_columns || table->plan ||
                   bind_sink_columns(planner, query, table, location)));
     struct schema schema = table->schema;

@@ -1,6 +1,8 @@
 /* WITH lists, the OPTIONS of a column, and SET. */
 #include "sql/bind.h"
 
+#include <strings.h>
+
 static const char *integer_text(struct planner *planner, int32_t number)
 {
     return planner_allocated(planner, arena_printf(planner->arena, "%d", number));
@@ -40,6 +42,18 @@ static bool put_option(struct planner *planner, struct option_list *list, const 
     return true;
 }
 
+/* Any setting of librdkafka's may be a credential. */
+static bool is_secret(const char *name)
+{
+    return strncasecmp(name, "kafka.", strlen("kafka.")) == 0;
+}
+
+/* These shape a view's plan, which must come out the same when it is planned again. */
+static bool is_planned(const char *name)
+{
+    return strcmp(name, "emit") == 0 || strcmp(name, "retention") == 0;
+}
+
 bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t count,
                   bool may_be_secret, struct option_list *list)
 {
@@ -53,9 +67,12 @@ bool bind_options(struct planner *planner, PgQuery__Node *const *nodes, size_t c
             planner_fail(planner, node->location, "option \"%s\" specified more than once", name);
             return FAIL_HINT(planner->error, "remove one of them");
         }
-        TRY(put_option(planner, list, name,
-                       option_value(planner, node->arg, node->location, may_be_secret),
-                       node->location));
+        TRY(put_option(
+            planner, list, name,
+            option_value(planner, node->arg, node->location, may_be_secret && !is_planned(name)),
+            node->location));
+        if (may_be_secret && node->arg && is_secret(name))
+            TRY(redact_option_later(planner, node->location));
     }
     return true;
 }
@@ -79,8 +96,7 @@ bool bind_set(struct planner *planner, const PgQuery__VariableSetStmt *node, int
         planner_refuse(planner, location, "this form of SET or RESET");
         return FAIL_HINT(planner->error, "write SET name = 'value'");
     }
-    return put_option(planner, settings, node->name, setting_value(planner, node->args[0]->a_const),
-                      location);
+    TRY(put_option(planner, settings, node->name, setting_value(planner, node->args[0]->a_const),
+                   location));
+    return !is_secret(node->name) || redact_later(planner, node_location(node->args[0]));
 }
-
-/* It cannot be seen until it is added. */

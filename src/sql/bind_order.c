@@ -1,5 +1,18 @@
 /* The names of output columns, and the clauses that refer to them or cut the result. */
-#include "sql/bind.h"
+#include "sql/bind_rank.h"
+
+static const char *subquery_name(const PgQuery__SubLink *node)
+{
+    if (node->sub_link_type != PG_QUERY__SUB_LINK_TYPE__EXPR_SUBLINK)
+        return node->sub_link_type == PG_QUERY__SUB_LINK_TYPE__EXISTS_SUBLINK ? "exists" : NULL;
+    const PgQuery__SelectStmt *select = node->subselect->select_stmt;
+    while (select->larg)
+        select = select->larg;
+    if (!select->n_target_list)
+        return "column1";
+    const PgQuery__ResTarget *target = select->target_list[0]->res_target;
+    return target->name[0] ? target->name : output_name(target->val);
+}
 
 /* The name that an expression insists on, or NULL. */
 static const char *own_name(const PgQuery__Node *node)
@@ -13,6 +26,8 @@ static const char *own_name(const PgQuery__Node *node)
         return value_function_name(node->sqlvalue_function);
     case PG_QUERY__NODE__NODE_A_EXPR:
         return node->a_expr->kind == PG_QUERY__A__EXPR__KIND__AEXPR_NULLIF ? "nullif" : NULL;
+    case PG_QUERY__NODE__NODE_SUB_LINK:
+        return subquery_name(node->sub_link);
     case PG_QUERY__NODE__NODE_COALESCE_EXPR:
         return "coalesce";
     case PG_QUERY__NODE__NODE_MIN_MAX_EXPR:
@@ -81,11 +96,12 @@ bool find_output(struct planner *planner, const struct outputs *outputs, size_t 
     return true;
 }
 
-static bool add_sort_output(struct planner *planner, const struct scope *scope, bool distinct,
-                            const PgQuery__Node *node, struct outputs *outputs, size_t *column)
+bool add_sort_output(struct planner *planner, const struct scope *scope, bool distinct,
+                     const PgQuery__Node *node, struct outputs *outputs, size_t *column)
 {
     if (!scope) {
-        planner_fail(planner, node_location(node), "invalid UNION or VALUES ORDER BY clause");
+        planner_fail(planner, node_location(node),
+                     "invalid UNION, INTERSECT, EXCEPT or VALUES ORDER BY clause");
         return FAIL_HINT(planner->error, "only the names and numbers of the outputs can be used");
     }
     struct expression *key = coerce_unknown(planner, bind_expression(planner, scope, node));
@@ -101,6 +117,17 @@ static bool add_sort_output(struct planner *planner, const struct scope *scope, 
     return outputs_add(planner, outputs, "?column?", key);
 }
 
+bool bind_direction(struct planner *planner, const PgQuery__SortBy *item, struct sort_key *key)
+{
+    if (item->sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_USING)
+        return PLANNER_REFUSE(planner, item->location, "ORDER BY with USING");
+    key->descending = item->sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
+    key->nulls_first = item->sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT
+                           ? key->descending
+                           : item->sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_FIRST;
+    return true;
+}
+
 bool bind_order(struct planner *planner, const struct scope *scope,
                 const PgQuery__SelectStmt *select, struct outputs *outputs,
                 struct query_plan *query)
@@ -111,17 +138,13 @@ bool bind_order(struct planner *planner, const struct scope *scope,
     for (size_t i = 0; i < query->order_count; i++) {
         const PgQuery__SortBy *item = select->sort_clause[i]->sort_by;
         struct sort_key *key = &query->order[i];
-        if (item->sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_USING)
-            return PLANNER_REFUSE(planner, item->location, "ORDER BY with USING");
-        key->descending = item->sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
-        key->nulls_first = item->sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT
-                               ? key->descending
-                               : item->sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_FIRST;
+        TRY(bind_direction(planner, item, key));
         TRY(find_output(planner, outputs, query->shown_count, item->node, "ORDER BY",
                         &key->column));
         if (key->column == NO_COLUMN)
-            TRY(add_sort_output(planner, scope, select->n_distinct_clause > 0, item->node, outputs,
-                                &key->column));
+            TRY(add_sort_output(planner, scope,
+                                select->n_distinct_clause && !has_distinct_on(select), item->node,
+                                outputs, &key->column));
     }
     return true;
 }
@@ -137,6 +160,9 @@ static bool bind_count(struct planner *planner, const PgQuery__Node *node, const
         expression_fold(planner, coerce_argument(planner, bind_expression(planner, &nothing, node),
                                                  TYPE_BIGINT, clause));
     TRY(number);
+    if (number->has_call)
+        return PLANNER_FAIL(planner, number->location, "a durable call in %s is not supported",
+                            clause);
     if (number->constant.is_null)
         return true;
     if (number->constant.integer < 0)

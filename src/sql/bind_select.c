@@ -1,54 +1,26 @@
-/* SELECT, VALUES and UNION. */
-#include "sql/bind.h"
+/* SELECT, VALUES and set operations. */
+#include "sql/bind_rank.h"
 
 /* One SELECT that is being bound. */
 struct select {
     struct planner *planner;
     const PgQuery__SelectStmt *node;
     int location;
-    struct query_plan *query; /* NULL unless it is the top of a query */
+    struct query_plan *query; /* gets its ORDER BY, LIMIT and OFFSET */
     bool in_union;            /* the other side may then give a literal its type */
 };
 
 static struct plan *bind_any(struct select select);
 
-static const PgQuery__Node *first_of(PgQuery__Node *const *nodes, size_t count)
-{
-    return count ? nodes[0] : NULL;
-}
-
 static bool check_clauses(const struct select *select)
 {
     const PgQuery__SelectStmt *node = select->node;
-    const PgQuery__Node *distinct_on = first_of(node->distinct_clause, node->n_distinct_clause);
-    const PgQuery__Node *sort = first_of(node->sort_clause, node->n_sort_clause);
     const struct unsupported clauses[] = {
         {node->into_clause != NULL, "SELECT INTO", NULL},
-        {distinct_on && distinct_on->node_case != PG_QUERY__NODE__NODE__NOT_SET, "DISTINCT ON",
-         distinct_on},
-        {node->n_window_clause > 0, "WINDOW", first_of(node->window_clause, node->n_window_clause)},
         {node->n_locking_clause > 0, "FOR UPDATE or FOR SHARE", NULL},
-        {node->limit_option == PG_QUERY__LIMIT_OPTION__LIMIT_OPTION_WITH_TIES, "WITH TIES",
-         node->limit_count},
-        {node->op == PG_QUERY__SET_OPERATION__SETOP_INTERSECT, "INTERSECT", NULL},
-        {node->op == PG_QUERY__SET_OPERATION__SETOP_EXCEPT, "EXCEPT", NULL},
-    };
-    const struct unsupported only_on_top[] = {
-        {sort != NULL, "ORDER BY in a view or subquery", sort ? sort->sort_by->node : NULL},
-        {node->limit_count != NULL, "LIMIT in a view or subquery", node->limit_count},
-        {node->limit_offset != NULL, "OFFSET in a view or subquery", node->limit_offset},
     };
     struct planner *planner = select->planner;
-    if (node->with_clause) {
-        int location = node->with_clause->location;
-        planner_refuse(planner, location >= 0 ? location : select->location,
-                       node->with_clause->recursive ? "WITH RECURSIVE" : "WITH");
-        return FAIL_HINT(planner->error, "use a view, or a subquery in FROM");
-    }
-    TRY(planner_refuse_any(planner, select->location, clauses, COUNT_OF(clauses)));
-    return select->query ||
-           planner_refuse_any(planner, select->location, only_on_top, COUNT_OF(only_on_top)) ||
-           FAIL_HINT(planner->error, "sort and cut the rows when you read them, in `pawl query`");
+    return planner_refuse_any(planner, select->location, clauses, COUNT_OF(clauses));
 }
 
 static bool bind_outputs(const struct select *select, const struct scope *scope,
@@ -89,7 +61,8 @@ static bool group_by_output(struct group_by *group, size_t column, const PgQuery
                      "aggregate functions are not allowed in GROUP BY");
         return FAIL_HINT(group->planner->error, "group by it in a view over this one");
     }
-    TRY(*output = coerce_unknown(group->planner, *output));
+    TRY(refuse_rank_in(group->planner, *output, "GROUP BY") &&
+        (*output = coerce_unknown(group->planner, *output)));
     group->outputs->schema.columns[column].type = (*output)->type;
     return expression_list_add(group->planner, &group->keys, *output);
 }
@@ -128,24 +101,43 @@ static bool aggregates(const PgQuery__SelectStmt *node, const struct outputs *ou
 }
 
 static struct plan *bind_groups(const struct select *select, const struct scope *scope,
-                                struct plan *input, struct outputs *outputs)
+                                struct calls *calls, struct plan *input, struct outputs *outputs,
+                                struct ranking *ranking)
 {
     const PgQuery__SelectStmt *node = select->node;
     struct group_by group = {
         .planner = select->planner,
         .scope = scope_in_clause(scope, "GROUP BY"),
         .outputs = outputs,
-        .shown_count = select->query ? select->query->shown_count : outputs->schema.count,
+        .shown_count = select->query->shown_count,
     };
     for (size_t i = 0; i < node->n_group_clause; i++) {
         if (!bind_group_item(&group, node->group_clause[i]))
             return NULL;
     }
     struct expression *having = NULL;
-    if (node->having_clause &&
-        !(having = bind_condition(select->planner, scope, node->having_clause, "HAVING")))
+    if (node->having_clause) {
+        having = bind_condition(select->planner, scope, node->having_clause, "HAVING");
+        if (!refuse_rank_in(select->planner, having, "HAVING"))
+            return NULL;
+    }
+    if (!ranking_split(select->planner, ranking, input->schema, true, outputs))
         return NULL;
-    return bind_grouping(select->planner, scope, input, group.keys, *outputs, having);
+    return bind_grouping(select->planner, scope, calls, input, group.keys, *outputs, having);
+}
+
+/* Computes the outputs of the rows that WHERE has left. */
+static struct plan *bind_rows(const struct select *select, const struct scope *scope,
+                              struct calls *calls, struct plan *input, struct outputs outputs)
+{
+    struct planner *planner = select->planner;
+    struct ranking ranking = {0};
+    struct plan *plan = NULL;
+    if (aggregates(select->node, &outputs))
+        plan = bind_groups(select, scope, calls, input, &outputs, &ranking);
+    else if (ranking_split(planner, &ranking, input->schema, false, &outputs))
+        plan = calls_project(planner, calls, input, outputs);
+    return ranking_finish(planner, &ranking, plan);
 }
 
 static struct plan *bind_simple(const struct select *select)
@@ -154,18 +146,22 @@ static struct plan *bind_simple(const struct select *select)
     const PgQuery__SelectStmt *node = select->node;
     struct scope scope = {0};
     struct outputs outputs = {0};
-    struct plan *plan = bind_from(planner, node->from_clause, node->n_from_clause, &scope);
+    struct calls calls = {0};
+    struct plan *plan = bind_from(planner, node->from_clause, node->n_from_clause, &scope, &calls);
+    scope.select = node;
     if (!plan || !bind_outputs(select, &scope, &outputs))
         return NULL;
-    if (node->where_clause) {
-        struct scope rows = scope_in_clause(&scope, "WHERE");
-        plan = build_filter(planner, plan,
-                            bind_condition(planner, &rows, node->where_clause, "WHERE"));
-    }
-    if (!plan || (select->query && !bind_order(planner, &scope, node, &outputs, select->query)))
+    plan = bind_where(planner, node, &scope, &calls, plan, &outputs);
+    struct rank_plan first_rows;
+    bool keeps_first_rows = has_distinct_on(node);
+    if (!plan || !bind_order(planner, &scope, node, &outputs, select->query) ||
+        !refuse_correlated_ranks(planner, node, &outputs) ||
+        (keeps_first_rows &&
+         !bind_distinct_on(planner, &scope, node, &outputs, select->query, &first_rows)))
         return NULL;
-    plan = aggregates(node, &outputs) ? bind_groups(select, &scope, plan, &outputs)
-                                      : build_project(planner, plan, outputs);
+    plan = bind_rows(select, &scope, &calls, plan, outputs);
+    if (keeps_first_rows)
+        return build_kept_rows(planner, plan, first_rows, outputs.schema.count);
     return node->n_distinct_clause ? bind_distinct(planner, plan) : plan;
 }
 
@@ -206,10 +202,11 @@ static struct plan *bind_values(const struct select *select)
         if (!bind_values_column(select, c, rows))
             return NULL;
     }
-    struct plan *plan = build_project(planner, build_one_row(planner), rows[0]);
+    struct plan *plan = calls_project(planner, &(struct calls){0}, build_one_row(planner), rows[0]);
     for (size_t r = 1; plan && r < count; r++) {
-        struct plan *row = build_project(planner, build_one_row(planner), rows[r]);
-        plan = build_union(planner, plan, row, select->location);
+        struct plan *row =
+            calls_project(planner, &(struct calls){0}, build_one_row(planner), rows[r]);
+        plan = build_union(planner, plan, row, "VALUES", select->location);
     }
     return plan;
 }
@@ -233,27 +230,41 @@ static struct plan *bind_union(const struct select *select)
         return NULL;
     struct plan *right =
         bind_any((struct select){planner, node->rarg, select->location, NULL, true});
-    struct plan *plan = build_union(planner, left, right, select->location);
-    return node->all ? plan : bind_distinct(planner, plan);
+    return bind_set_operation(planner, node, left, right, select->location);
+}
+
+/* A set operation or VALUES, which can be sorted only by its outputs. */
+static struct plan *bind_compound(const struct select *select)
+{
+    struct plan *plan = select->node->n_values_lists ? bind_values(select) : bind_union(select);
+    struct outputs outputs = {0};
+    bool ok = plan && outputs_add_columns(select->planner, &outputs, plan->schema) &&
+              bind_order(select->planner, NULL, select->node, &outputs, select->query);
+    return ok ? plan : NULL;
+}
+
+static struct plan *bind_body(struct select select)
+{
+    struct planner *planner = select.planner;
+    const PgQuery__SelectStmt *node = select.node;
+    struct query_plan own_order = {0};
+    bool is_top = select.query != NULL;
+    select.query = is_top ? select.query : &own_order;
+    select.location = location_of(node->rarg ? node->rarg : node, select.location);
+    if (!check_clauses(&select) || !bind_limits(planner, node, select.query))
+        return NULL;
+    struct plan *plan =
+        node->larg || node->n_values_lists ? bind_compound(&select) : bind_simple(&select);
+    return bind_cut(planner, node, plan, select.query, is_top, select.location);
 }
 
 static struct plan *bind_any(struct select select)
 {
     struct planner *planner = select.planner;
-    const PgQuery__SelectStmt *node = select.node;
-    select.location = location_of(node->rarg ? node->rarg : node, select.location);
-    if (!check_clauses(&select) || (select.query && !bind_limits(planner, node, select.query)))
-        return NULL;
-    bool is_union = node->larg && node->rarg;
-    if (!is_union && !node->n_values_lists)
-        return bind_simple(&select);
-
-    struct plan *plan = is_union ? bind_union(&select) : bind_values(&select);
-    struct outputs outputs = {0};
-    if (plan && select.query &&
-        !(outputs_add_columns(planner, &outputs, plan->schema) &&
-          bind_order(planner, NULL, node, &outputs, select.query)))
-        return NULL;
+    struct common_table *outside = planner->common_tables;
+    bool ok = bind_with(planner, select.node->with_clause, select.location);
+    struct plan *plan = ok ? bind_body(select) : NULL;
+    planner->common_tables = outside;
     return plan;
 }
 

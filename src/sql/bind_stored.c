@@ -53,7 +53,7 @@ static bool choose(struct planner *planner, const struct option *option, const c
                 excerpt_of(slice_of(option->value)).text, option->name);
     error_set_hint(planner->error, "use one of:%.*s", SLICE_ARGS(buffer_slice(&all)));
     buffer_free(&all);
-    return false;
+    return suggest_among(names, option->value, planner->error);
 }
 
 static bool suits(enum column_aggregate aggregate, enum type_id type)
@@ -128,7 +128,8 @@ static bool bind_version(struct planner *planner, struct relation *table, int lo
         return true;
     OPTION_FAIL(planner, option, "\"%s\" cannot be the version_column",
                 excerpt_of(slice_of(option->value)).text);
-    return FAIL_HINT(planner->error, "name a column outside the key, such as a number or a time");
+    error_set_hint(planner->error, "name a column outside the key, such as a number or a time");
+    return suggest_column(table->schema, option->value, planner->error);
 }
 
 static bool bind_partition_column(struct planner *planner, struct relation *table,
@@ -143,7 +144,8 @@ static bool bind_partition_column(struct planner *planner, struct relation *tabl
     if (column == NO_COLUMN || (table->key && !relation_has_in_key(table, column))) {
         planner_fail(planner, node->location, "partition column \"%s\" is not in the %s",
                      node->name, column == NO_COLUMN ? "table" : "primary key");
-        return FAIL_HINT(planner->error, "add it there");
+        error_set_hint(planner->error, "add it there");
+        return suggest_column(table->schema, node->name, planner->error);
     }
     if (type_is_loose(table->schema.columns[column].type)) {
         planner_fail(planner, node->location, "column \"%s\" cannot name partitions", node->name);

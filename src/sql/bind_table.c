@@ -96,13 +96,12 @@ static bool bind_table_constraint(struct table *table, const PgQuery__Constraint
         if (column == NO_COLUMN) {
             planner_fail(planner, node->location, "column \"%s\" named in key does not exist",
                          name);
-            return FAIL_HINT(planner->error, "declare it in this table");
+            error_set_hint(planner->error, "declare it in this table");
+            return suggest_column(relation->schema, name, planner->error);
         }
-        for (size_t k = 0; k < relation->key_count; k++) {
-            if (relation->key[k] == column)
-                return PLANNER_FAIL(planner, node->location,
-                                    "column \"%s\" appears twice in primary key constraint", name);
-        }
+        if (relation_has_in_key(relation, column))
+            return PLANNER_FAIL(planner, node->location,
+                                "column \"%s\" appears twice in primary key constraint", name);
         add_key_part(relation, column);
     }
     return true;
@@ -114,11 +113,15 @@ static bool bind_formula(struct table *table, size_t column)
     struct relation *relation = table->relation;
     struct schema schema = relation->schema;
     struct scope_item item = {.name = relation->name, .schema = schema};
-    struct scope scope = {&item, 1, schema.count, "column generation expressions"};
+    struct scope scope = {&item, 1, schema.count, "column generation expressions", NULL};
     struct expression *formula =
         coerce(planner, bind_expression(planner, &scope, table->formulas[column]),
                schema.columns[column].type, CAST_ASSIGNMENT);
     TRY(formula);
+    if (formula->has_call) {
+        planner_refuse(planner, formula->location, "a durable call in a generated column");
+        return FAIL_HINT(planner->error, "call the function in a materialized view");
+    }
 
     bool read[PLAN_MAX_COLUMNS] = {0};
     expression_mark_columns(formula, read);

@@ -97,6 +97,8 @@ static bool bind_modifiers(struct planner *planner, const PgQuery__TypeName *nam
         return true;
     }
     planner_fail(planner, name->location, "invalid modifier for type %s", type_name(type->id));
+    if (type->id == TYPE_VARCHAR)
+        return FAIL_HINT(planner->error, "give a length from 1 to %d, or none", MAX_VARCHAR_LENGTH);
     return FAIL_HINT(planner->error, "docs/sql.md lists the types and their modifiers");
 }
 

@@ -1,6 +1,9 @@
 #include "sql/build.h"
 
+#include "sql/join.h"
+#include "sql/rank.h"
 #include "sql/typing.h"
+#include "sql/window.h"
 
 bool outputs_add(struct planner *planner, struct outputs *outputs, const char *name,
                  struct expression *expression)
@@ -95,9 +98,7 @@ static bool push_conditions(struct planner *planner, struct plan *plan, size_t w
         /* A constant stays too, because an aggregate without keys makes a row out of none. */
         TRY((moves && parts[i]->varies) || expression_list_add(planner, &kept, parts[i]));
     }
-    *predicate = NULL;
-    if (kept.count)
-        TRY(*predicate = expression_junction(planner, EXPRESSION_AND, kept.items, kept.count));
+    TRY(conditions_join(planner, kept, predicate));
     return !moved.count ||
            filter_input(planner, plan, 0,
                         expression_junction(planner, EXPRESSION_AND, moved.items, moved.count));
@@ -107,8 +108,43 @@ static bool push_conditions(struct planner *planner, struct plan *plan, size_t w
 static bool add_having(struct planner *planner, struct plan *plan, struct expression *condition)
 {
     struct aggregate_plan *aggregate = &plan->aggregate;
-    TRY(condition && push_conditions(planner, plan, aggregate->key_count, &condition));
+    TRY(condition && push_conditions(planner, plan, window_plain_keys(aggregate), &condition));
     return !condition || (aggregate->having = both(planner, aggregate->having, condition));
+}
+
+static struct plan *filter_projection(struct planner *planner, struct plan *projection,
+                                      struct expression *predicate)
+{
+    predicate = expression_substitute(planner, predicate, projection->projections);
+    if (!filter_input(planner, projection, 0, predicate))
+        return NULL;
+    if (projection->inputs[0]->kind != PLAN_PROJECT)
+        return projection;
+    /* The filter has put the calls beneath in another order. */
+    return build_project(planner, projection->inputs[0],
+                         (struct outputs){projection->schema, projection->projections});
+}
+
+static struct plan *filter_call(struct planner *planner, struct plan *call,
+                                struct expression *predicate)
+{
+    if (!push_conditions(planner, call, call->inputs[0]->schema.count, &predicate))
+        return NULL;
+    if (!predicate)
+        return call;
+    size_t count;
+    struct expression *const *parts = expression_conjuncts(&predicate, &count);
+    for (size_t i = 0; i < count; i++) {
+        bool is_done = false;
+        if (parts[i]->varies && !filter_between_calls(planner, &call, parts[i], &is_done))
+            return NULL;
+        if (!is_done)
+            continue;
+        for (size_t other = 0; other < count; other++)
+            call = other == i ? call : push_filter(planner, call, parts[other]);
+        return call;
+    }
+    return make_filter(planner, call, predicate);
 }
 
 static struct plan *push_filter(struct planner *planner, struct plan *input,
@@ -120,10 +156,19 @@ static struct plan *push_filter(struct planner *planner, struct plan *input,
     case PLAN_FILTER:
         return push_filter(planner, input->inputs[0], both(planner, input->predicate, predicate));
     case PLAN_PROJECT:
-        predicate = expression_substitute(planner, predicate, input->projections);
-        return filter_input(planner, input, 0, predicate) ? input : NULL;
+        return filter_projection(planner, input, predicate);
+    case PLAN_JOIN:
+        if (!join_take_filter(planner, input, &predicate))
+            return NULL;
+        return predicate ? make_filter(planner, input, predicate) : input;
+    case PLAN_CALL:
+        return filter_call(planner, input, predicate);
     case PLAN_UNNEST:
         if (!push_conditions(planner, input, input->inputs[0]->schema.count, &predicate))
+            return NULL;
+        return predicate ? make_filter(planner, input, predicate) : input;
+    case PLAN_RANK:
+        if (!rank_take_conditions(planner, input, &predicate))
             return NULL;
         return predicate ? make_filter(planner, input, predicate) : input;
     case PLAN_UNION:
@@ -194,6 +239,66 @@ struct plan *build_unnest(struct planner *planner, struct plan *input, struct ex
     return make_node(planner, shape, input);
 }
 
+static size_t count_calls(const struct plan *plan)
+{
+    size_t count = plan->kind == PLAN_CALL;
+    for (size_t i = 0; i < plan->input_count; i++)
+        count += count_calls(plan->inputs[i]);
+    return count;
+}
+
+bool plan_has_call(const struct plan *plan)
+{
+    return plan && count_calls(plan) > 0;
+}
+
+/* Adds the columns that a projection leaves out, since the key of its rows may be among them. */
+static bool show_all_columns(struct planner *planner, struct plan *projection)
+{
+    struct schema beneath = projection->inputs[0]->schema;
+    struct outputs row = {0};
+    bool *is_shown = PLANNER_NEW(planner, bool, beneath.count);
+    TRY(is_shown);
+    for (size_t c = 0; c < projection->schema.count; c++) {
+        struct expression *output = projection->projections[c];
+        if (output->kind == EXPRESSION_COLUMN)
+            is_shown[output->column] = true;
+        TRY(outputs_add(planner, &row, projection->schema.columns[c].name, output));
+        row.schema.columns[c] = projection->schema.columns[c];
+    }
+    for (size_t c = 0; c < beneath.count; c++) {
+        const struct column *column = &beneath.columns[c];
+        TRY(is_shown[c] || outputs_add(planner, &row, column->name,
+                                       expression_column(planner, c, column->type, 0)));
+    }
+    projection->schema = row.schema;
+    projection->projections = row.expressions;
+    return true;
+}
+
+struct plan *build_call(struct planner *planner, struct plan *input,
+                        const struct remote_function *function, struct expression *request)
+{
+    struct outputs row = {0};
+    if (!input || !request || (input->kind == PLAN_PROJECT && !show_all_columns(planner, input)) ||
+        !outputs_add_columns(planner, &row, input->schema) ||
+        !outputs_add(planner, &row, "?column?", request))
+        return NULL;
+    struct plan projection = {PLAN_PROJECT, row.schema, .projections = row.expressions};
+    input = input->kind == PLAN_PROJECT ? build_project(planner, input, row)
+                                        : make_node(planner, projection, input);
+    if (!input)
+        return NULL;
+    char *name = arena_printf(planner->arena, "%s_%zu", function->name, count_calls(input) + 1);
+    struct column result = {.name = planner_allocated(planner, name), .type = function->result};
+    struct plan shape = {PLAN_CALL, .call = {function, row.schema.count - 1}};
+    if (!name || !join_schemas(planner, row.schema, (struct schema){&result, 1}, &shape.schema))
+        return NULL;
+    if (shape.schema.count > PLAN_MAX_COLUMNS)
+        return planner_refuse(planner, request->location, "a row of more than 1600 columns");
+    return make_node(planner, shape, input);
+}
+
 struct plan *build_aggregate(struct planner *planner, struct plan *input,
                              struct aggregate_plan aggregate, struct schema schema)
 {
@@ -204,7 +309,7 @@ struct plan *build_aggregate(struct planner *planner, struct plan *input,
         struct plan shape = {PLAN_PROJECT, row.schema, .projections = row.expressions};
         input = make_node(planner, shape, input);
     }
-    if (!input)
+    if (!input || !window_find(planner, input, &aggregate))
         return NULL;
     struct expression *having = aggregate.having;
     aggregate.having = NULL;
@@ -239,12 +344,13 @@ static bool retype_column(struct planner *planner, struct plan *side, size_t col
 }
 
 struct plan *build_union(struct planner *planner, struct plan *left, struct plan *right,
-                         int location)
+                         const char *construct, int location)
 {
     if (!left || !right)
         return NULL;
     if (left->schema.count != right->schema.count) {
-        planner_fail(planner, location, "each UNION query must have the same number of columns");
+        planner_fail(planner, location, "each %s query must have the same number of columns",
+                     construct);
         return planner_hint(planner, "fill the shorter one with NULL");
     }
     for (size_t c = 0; c < left->schema.count; c++) {
@@ -252,7 +358,7 @@ struct plan *build_union(struct planner *planner, struct plan *left, struct plan
                                         sample_column(planner, right, c, location)};
         struct type type;
         if (!samples[0] || !samples[1] ||
-            !coerce_to_common(planner, samples, COUNT_OF(samples), "UNION", &type) ||
+            !coerce_to_common(planner, samples, COUNT_OF(samples), construct, &type) ||
             !retype_column(planner, left, c, type) || !retype_column(planner, right, c, type))
             return NULL;
     }
@@ -289,6 +395,9 @@ static bool copy_contents(struct planner *planner, struct plan *copy, int locati
         return planner_spend(planner, copy->predicate->size, location);
     case PLAN_UNNEST:
         return planner_spend(planner, copy->array->size, location);
+    case PLAN_JOIN:
+        return !copy->join.condition ||
+               planner_spend(planner, copy->join.condition->size, location);
     case PLAN_PROJECT:
         return copy_expressions(planner, &copy->projections, count, location);
     case PLAN_AGGREGATE:

@@ -2,7 +2,9 @@
  * the result.
  *
  * As in PostgreSQL, a view or subquery does not stand between a filter and the rows: a filter moves
- * down as far as it can, so it guards the expressions that were written beneath it. */
+ * down as far as it can, so it guards the expressions that were written beneath it.
+ *
+ * No expression that is given here holds a durable call: see calls.h. */
 #pragma once
 
 #include "sql/expression.h"
@@ -35,12 +37,19 @@ MUST_CHECK struct plan *build_project(struct planner *planner, struct plan *inpu
 /* `added` is the element, and maybe its number. */
 MUST_CHECK struct plan *build_unnest(struct planner *planner, struct plan *input,
                                      struct expression *array, struct schema added);
+/* Adds columns, of which the last is the result. The request is folded already. */
+MUST_CHECK struct plan *build_call(struct planner *planner, struct plan *input,
+                                   const struct remote_function *function,
+                                   struct expression *request);
+/* Filters a call's rows, unless the condition needs all the calls that lead up to that one. */
+MUST_CHECK bool filter_between_calls(struct planner *planner, struct plan **plan,
+                                     struct expression *condition, bool *is_done);
 /* Its expressions are folded already. */
 MUST_CHECK struct plan *build_aggregate(struct planner *planner, struct plan *input,
                                         struct aggregate_plan aggregate, struct schema schema);
 /* Each side is a projection, an aggregate or a union. Their columns are given common types. */
 MUST_CHECK struct plan *build_union(struct planner *planner, struct plan *left, struct plan *right,
-                                    int location);
+                                    const char *construct, int location);
 MUST_CHECK struct plan *build_copy(struct planner *planner, const struct plan *plan, int location);
 
 /* A projection's or an aggregate's expression for each of its columns. */
@@ -64,5 +73,7 @@ extern const char *const merge_engine_names[], *const delete_rule_names[],
 
 const char *aggregate_name(enum aggregate_function function);
 
+/* Appends "name(parameter type, ...)". */
+void describe_signature(const struct remote_function *function, struct buffer *out);
 /* Appends the relation's `meaning`. */
 void describe_meaning(const struct relation *relation, struct buffer *out);

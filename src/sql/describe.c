@@ -1,17 +1,9 @@
 /* Plans as text: for people, and exactly, as a relation's meaning. Steps are listed in the order
  * that rows go through them. */
-#include "sql/build.h"
+#include "sql/printer.h"
+#include "sql/rank.h"
 
-struct printer {
-    struct buffer *out;
-    bool exact; /* with every type, and without the names that only the SQL text gave */
-};
-
-/* The row that an expression reads: a plan's output, a group's keys and results, or a record. */
-struct row {
-    const struct plan *output_of, *group_of;
-    const struct schema *record;
-};
+#include <inttypes.h>
 
 const char *aggregate_name(enum aggregate_function function)
 {
@@ -28,186 +20,11 @@ const char *aggregate_name(enum aggregate_function function)
         [AGGREGATE_VAR_POP] = "var_pop",
         [AGGREGATE_STDDEV_SAMP] = "stddev_samp",
         [AGGREGATE_STDDEV_POP] = "stddev_pop",
+        [AGGREGATE_STRING_AGG] = "string_agg",
         [AGGREGATE_ANY_VALUE] = "any_value",
     };
     assert(function < COUNT_OF(names));
     return names[function];
-}
-
-static void put(const struct printer *printer, const char *text)
-{
-    buffer_put_string(printer->out, text);
-}
-
-static void put_separator(const struct printer *printer, size_t index)
-{
-    put(printer, index ? ", " : "");
-}
-
-static void put_type(const struct printer *printer, const char *before, struct type type)
-{
-    put(printer, before);
-    if (printer->exact)
-        buffer_printf(printer->out, "%s(%d,%d)", type_name(type.id), type.limit,
-                      type.has_scale ? type.scale : -1);
-    else
-        type_format(type, printer->out);
-}
-
-static void put_name(const struct printer *printer, const struct column *column)
-{
-    sql_quote_name(column->name, printer->out);
-    if (printer->exact)
-        put_type(printer, "::", column->type);
-}
-
-/* A scan's columns go by name, so that the others can come and go. */
-static void put_column(const struct printer *printer, const struct plan *plan, size_t column)
-{
-    size_t unnests = 0;
-    while (plan->kind == PLAN_FILTER ||
-           (plan->kind == PLAN_UNNEST && column < plan->inputs[0]->schema.count)) {
-        unnests += plan->kind == PLAN_UNNEST;
-        plan = plan->inputs[0];
-    }
-    const struct column *named = &plan->schema.columns[column];
-    if (plan->kind == PLAN_SCAN || (!printer->exact && strcmp(named->name, "?column?") != 0))
-        put_name(printer, named);
-    else if (plan->kind == PLAN_UNNEST)
-        buffer_printf(printer->out, "$%zu.%zu", unnests, column - plan->inputs[0]->schema.count);
-    else
-        buffer_printf(printer->out, "$%zu", column + 1);
-}
-
-static void put_group_column(const struct printer *printer, const struct plan *plan, size_t column)
-{
-    if (column < plan->aggregate.key_count) {
-        put_column(printer, plan->inputs[0], column);
-        return;
-    }
-    const struct aggregate_call *call = &plan->aggregate.calls[column - plan->aggregate.key_count];
-    buffer_printf(printer->out, "%s(%s", aggregate_name(call->function),
-                  call->distinct ? "DISTINCT " : "");
-    if (call->argument == NO_COLUMN)
-        put(printer, "*");
-    else
-        put_column(printer, plan->inputs[0], call->argument);
-    put(printer, ")");
-}
-
-static void put_constant(const struct printer *printer, const struct expression *constant)
-{
-    enum type_id type = constant->type.id;
-    struct buffer text = {0};
-    if (!constant->constant.is_null)
-        value_format(type, &constant->constant, &text);
-    if (constant->constant.is_null) {
-        put(printer, "NULL");
-    } else if (type == TYPE_BOOLEAN) {
-        put(printer, constant->constant.integer ? "true" : "false");
-    } else if (type_is_integer(type) || type == TYPE_NUMERIC) {
-        buffer_put_slice(printer->out, buffer_slice(&text));
-    } else {
-        put(printer, "'");
-        for (size_t i = 0; i < text.size; i++)
-            buffer_append(printer->out, text.data[i] == '\'' ? "''" : &text.data[i],
-                          text.data[i] == '\'' ? 2 : 1);
-        put(printer, "'");
-    }
-    if (printer->exact)
-        buffer_printf(printer->out, "::%s", type_name(type));
-    printer->out->failed |= text.failed;
-    buffer_free(&text);
-}
-
-static void put_expression(const struct printer *printer, struct row row,
-                           const struct expression *expression);
-
-/* The arguments from `first` on, in brackets. */
-static void put_arguments(const struct printer *printer, struct row row,
-                          const struct expression *expression, size_t first, const char *between)
-{
-    put(printer, "(");
-    for (size_t i = first; i < expression->argument_count; i++) {
-        if (i > first)
-            buffer_printf(printer->out, between ? " %s " : ", ", between);
-        put_expression(printer, row, expression->arguments[i]);
-    }
-    put(printer, ")");
-}
-
-static void put_case(const struct printer *printer, struct row row, const struct expression *choice)
-{
-    put(printer, "CASE");
-    for (size_t i = 0; i < choice->argument_count; i++) {
-        put(printer, i + 1 == choice->argument_count ? " ELSE " : i % 2 ? " THEN " : " WHEN ");
-        put_expression(printer, row, choice->arguments[i]);
-    }
-    put(printer, " END");
-}
-
-static void put_operation(const struct printer *printer, struct row row,
-                          const struct expression *expression)
-{
-    static const char *const comparisons[] = {"", "<", "=", "<=", ">", "<>", ">="};
-    static const char *const names[] = {
-        [EXPRESSION_DISTINCT] = "IS DISTINCT FROM",
-        [EXPRESSION_AND] = "AND",
-        [EXPRESSION_OR] = "OR",
-        [EXPRESSION_NOT] = "NOT",
-        [EXPRESSION_COALESCE] = "coalesce",
-        [EXPRESSION_GREATEST] = "greatest",
-        [EXPRESSION_LEAST] = "least",
-    };
-    enum expression_kind kind = expression->kind;
-    const char *name = kind == EXPRESSION_CALL      ? expression->function->name
-                       : kind == EXPRESSION_COMPARE ? comparisons[expression->comparison]
-                                                    : names[kind];
-    bool infix = expression->argument_count > 1 && (name[0] < 'a' || name[0] > 'z');
-    put(printer, infix ? "" : name);
-    put_arguments(printer, row, expression, 0, infix ? name : NULL);
-}
-
-static void put_expression(const struct printer *printer, struct row row,
-                           const struct expression *expression)
-{
-    switch (expression->kind) {
-    case EXPRESSION_COLUMN:
-        if (row.record)
-            put_name(printer, &row.record->columns[expression->column]);
-        else if (row.group_of)
-            put_group_column(printer, row.group_of, expression->column);
-        else
-            put_column(printer, row.output_of, expression->column);
-        break;
-    case EXPRESSION_CONSTANT:
-        put_constant(printer, expression);
-        break;
-    case EXPRESSION_CAST:
-        put_expression(printer, row, expression->arguments[0]);
-        put_type(printer, "::", expression->type);
-        if (printer->exact)
-            buffer_printf(printer->out, "#%d", expression->purpose);
-        break;
-    case EXPRESSION_IN:
-        put(printer, "(");
-        put_expression(printer, row, expression->arguments[0]);
-        put(printer, " IN ");
-        put_arguments(printer, row, expression, 1, NULL);
-        put(printer, ")");
-        break;
-    case EXPRESSION_IS_NULL:
-    case EXPRESSION_IS_NOT_NULL:
-        put(printer, "(");
-        put_expression(printer, row, expression->arguments[0]);
-        put(printer, expression->kind == EXPRESSION_IS_NULL ? " IS NULL)" : " IS NOT NULL)");
-        break;
-    case EXPRESSION_CASE:
-        put_case(printer, row, expression);
-        break;
-    default:
-        put_operation(printer, row, expression);
-    }
 }
 
 static void start_line(const struct printer *printer, size_t depth, const char *text)
@@ -232,11 +49,26 @@ static void put_formulas(const struct printer *printer, const struct relation *s
 
 static void put_outputs(const struct printer *printer, struct row row, const struct plan *plan)
 {
+    size_t shown = 0;
     for (size_t c = 0; c < plan->schema.count; c++) {
-        put_separator(printer, c);
+        if (is_left_out(plan, c))
+            continue;
+        put_separator(printer, shown++);
         put_expression(printer, row, plan_outputs(plan)[c]);
     }
-    put(printer, plan->schema.count ? "" : "nothing");
+    put(printer, shown ? "" : "nothing");
+}
+
+/* How long closed windows stay may change, so that is no part of a meaning. */
+static void put_closing(const struct printer *printer, const struct plan *plan, size_t depth)
+{
+    const struct window_plan *window = &plan->aggregate.window;
+    start_line(printer, depth, "close by ");
+    put_group_column(printer, plan, window->key);
+    put(printer, window->emits_on_close ? ", emit on close" : ", emit on update");
+    put(printer, window->retention_ms == NO_RETENTION ? "" : ", expire");
+    if (window->retention_ms != NO_RETENTION && !printer->exact)
+        buffer_printf(printer->out, " after %.15gs", (double)window->retention_ms / 1000);
 }
 
 static void put_aggregate(const struct printer *printer, const struct plan *plan, size_t depth)
@@ -247,6 +79,8 @@ static void put_aggregate(const struct printer *printer, const struct plan *plan
         put(printer, c == aggregate->key_count ? ": " : c ? ", " : "");
         put_group_column(printer, plan, c);
     }
+    if (aggregate->window.closes)
+        put_closing(printer, plan, depth);
     if (aggregate->having) {
         start_line(printer, depth, "having ");
         put_expression(printer, (struct row){.group_of = plan}, aggregate->having);
@@ -255,18 +89,143 @@ static void put_aggregate(const struct printer *printer, const struct plan *plan
     put_outputs(printer, (struct row){.group_of = plan}, plan);
 }
 
+static void put_rank_bounds(const struct printer *printer, const struct rank_plan *rank,
+                            size_t depth)
+{
+    for (enum rank_function function = 0; function < RANK_FUNCTIONS; function++) {
+        if (rank->first[function] == 1 && rank->last[function] == NO_BOUND)
+            continue;
+        start_line(printer, depth, "where ");
+        buffer_printf(printer->out, "%s is from %" PRIu64, rank_name(function),
+                      rank->first[function]);
+        if (rank->last[function] != NO_BOUND)
+            buffer_printf(printer->out, " to %" PRIu64, rank->last[function]);
+    }
+    if (rank->matching != RANK_ALL_ROWS)
+        start_line(printer, depth,
+                   rank->matching == RANK_MATCHED ? "where a row of rank 1 is left to match it"
+                                                  : "unless a row of rank 1 is left to match it");
+}
+
+static void put_rank(const struct printer *printer, const struct plan *plan, size_t depth)
+{
+    const struct rank_plan *rank = &plan->rank;
+    start_line(printer, depth, rank->partition_count ? "rank for each " : "rank all rows");
+    for (size_t k = 0; k < rank->partition_count; k++) {
+        put_separator(printer, k);
+        put_column(printer, plan, rank->partition[k]);
+    }
+    for (size_t k = 0; k < rank->order_count; k++) {
+        const struct sort_key *key = &rank->order[k];
+        put(printer, k ? ", " : " by ");
+        put_column(printer, plan, key->column);
+        put(printer, key->descending ? " DESC" : "");
+        if (key->nulls_first != key->descending)
+            put(printer, key->nulls_first ? " NULLS FIRST" : " NULLS LAST");
+    }
+    put_rank_bounds(printer, rank, depth + 1);
+    for (size_t c = 0, shown = 0; c < plan->schema.count; c++) {
+        if (!plan->read[c])
+            continue;
+        if (shown == 0)
+            start_line(printer, depth + 1, "keep ");
+        put_separator(printer, shown++);
+        put_column(printer, plan, c);
+    }
+}
+
+void describe_signature(const struct remote_function *function, struct buffer *out)
+{
+    struct printer printer = {out, false};
+    sql_quote_name(function->name, out);
+    put(&printer, "(");
+    for (size_t i = 0; i < function->parameters.count; i++) {
+        const struct column *parameter = &function->parameters.columns[i];
+        put_separator(&printer, i);
+        if (parameter->name[0])
+            sql_quote_name(parameter->name, out);
+        put_type(&printer, parameter->name[0] ? " " : "", parameter->type);
+    }
+    put(&printer, ")");
+}
+
+/* A call and the projection beneath it are one step. */
+static void put_call(const struct printer *printer, const struct plan *plan, size_t depth)
+{
+    const struct remote_function *function = plan->call.function;
+    const struct plan *input = plan->inputs[0];
+    struct row row = {.output_of = input->inputs[0]};
+    start_line(printer, depth, "call ");
+    size_t start = printer->out->size;
+    describe_signature(function, printer->out);
+    keep_on_line(printer, start);
+    put_type(printer, function->is_strict ? " strict returns " : " returns ", function->result);
+    if (!printer->exact) {
+        put(printer, " as ");
+        put_name(printer, &plan->schema.columns[input->schema.count]);
+    }
+    start_line(printer, depth + 1, "send ");
+    put_expression(printer, row, input->projections[plan->call.request]);
+    for (size_t c = 0, shown = 0; c < input->schema.count; c++) {
+        if (!plan->read[c])
+            continue;
+        if (shown == 0)
+            start_line(printer, depth + 1, "keep ");
+        put_separator(printer, shown++);
+        put_expression(printer, row, input->projections[c]);
+    }
+    if (!input->changing || !input->key)
+        return;
+    start_line(printer, depth + 1, input->key_count ? "for each " : "for the one row");
+    for (size_t k = 0; k < input->key_count; k++) {
+        put_separator(printer, k);
+        put_expression(printer, row, input->projections[input->key[k]]);
+    }
+}
+
+static void put_plan(const struct printer *printer, const struct plan *plan, size_t depth);
+
+/* The left input has been put, and the right one stands within the join. */
+static void put_join(const struct printer *printer, const struct plan *plan, size_t depth)
+{
+    static const char *const names[] = {
+        [JOIN_INNER] = "join",     [JOIN_LEFT] = "left join", [JOIN_RIGHT] = "right join",
+        [JOIN_FULL] = "full join", [JOIN_SEMI] = "semi join", [JOIN_ANTI] = "anti join",
+        [JOIN_MARK] = "mark join",
+    };
+    const struct join_plan *join = &plan->join;
+    size_t width = plan->inputs[0]->schema.count;
+    start_line(printer, depth, names[join->kind]);
+    put(printer, join->key_count ? " on " : " without a key");
+    for (size_t k = 0; k < join->key_count; k++) {
+        put_separator(printer, k);
+        put_joined_column(printer, plan, join->keys[k].columns[0], true);
+        put(printer, join->keys[k].matches_null ? " IS NOT DISTINCT FROM " : " = ");
+        put_joined_column(printer, plan, width + join->keys[k].columns[1], true);
+    }
+    if (join->condition) {
+        put(printer, " where ");
+        put_expression(printer, (struct row){.pair_of = plan}, join->condition);
+    }
+    put_plan(printer, plan->inputs[1], depth + 1);
+}
+
 static void put_plan(const struct printer *printer, const struct plan *plan, size_t depth)
 {
-    for (size_t i = 0; i < plan->input_count; i++) {
+    for (size_t i = 0; i < (plan->kind == PLAN_JOIN ? 1 : plan->input_count); i++) {
         if (plan->kind == PLAN_UNION)
             start_line(printer, depth, i ? "and all of" : "all of");
-        put_plan(printer, plan->inputs[i], depth + (plan->kind == PLAN_UNION));
+        const struct plan *before = plan->kind == PLAN_CALL ? plan->inputs[0] : plan;
+        struct plan shown = *before->inputs[i];
+        if (plan->kind == PLAN_AGGREGATE) /* what only late rows show is no part of the result */
+            shown.schema.count -= plan->aggregate.window.record_count;
+        put_plan(printer, &shown, depth + (plan->kind == PLAN_UNION));
     }
     struct row input = {.output_of = plan->input_count ? plan->inputs[0] : plan};
     switch (plan->kind) {
     case PLAN_SCAN:
         start_line(printer, depth, plan->changing ? "follow changes of " : "scan ");
-        sql_quote_name(plan->relation->name, printer->out);
+        put_identifier(printer, plan->relation->name);
         if (printer->exact)
             put_formulas(printer, plan->relation, plan->read, depth + 1);
         break;
@@ -287,8 +246,17 @@ static void put_plan(const struct printer *printer, const struct plan *plan, siz
         put(printer, " element of ");
         put_expression(printer, input, plan->array);
         break;
+    case PLAN_RANK:
+        put_rank(printer, plan, depth);
+        break;
     case PLAN_AGGREGATE:
         put_aggregate(printer, plan, depth);
+        break;
+    case PLAN_JOIN:
+        put_join(printer, plan, depth);
+        break;
+    case PLAN_CALL:
+        put_call(printer, plan, depth);
         break;
     case PLAN_UNION:
         break;
@@ -304,7 +272,7 @@ static void put_heading(const struct printer *printer, const struct relation *re
         [RELATION_SINK] = "sink ",
     };
     put(printer, kinds[relation->kind]);
-    sql_quote_name(relation->name, printer->out);
+    put_identifier(printer, relation->name);
 }
 
 static void put_columns(const struct printer *printer, const struct relation *relation)
@@ -312,7 +280,7 @@ static void put_columns(const struct printer *printer, const struct relation *re
     put(printer, " (");
     for (size_t c = 0; c < relation->schema.count; c++) {
         put_separator(printer, c);
-        sql_quote_name(relation->schema.columns[c].name, printer->out);
+        put_identifier(printer, relation->schema.columns[c].name);
         put_type(printer, " ", relation->schema.columns[c].type);
     }
     put(printer, ")");
@@ -323,7 +291,7 @@ static void put_columns(const struct printer *printer, const struct relation *re
         if (relation->key[k] == NO_COLUMN)
             put(printer, "(not shown)");
         else
-            sql_quote_name(relation->schema.columns[relation->key[k]].name, printer->out);
+            put_identifier(printer, relation->schema.columns[relation->key[k]].name);
     }
 }
 
@@ -379,11 +347,13 @@ static void put_contents(const struct printer *printer, const struct relation *r
     const struct option *table = option_find(relation->options, "table");
     if (table) {
         start_line(printer, 1, "table ");
+        size_t start = printer->out->size;
         put(printer, table->value);
+        keep_on_line(printer, start);
     }
     if (relation->sink.copied) {
         start_line(printer, 1, "copy of ");
-        sql_quote_name(relation->sink.copied->name, printer->out);
+        put_identifier(printer, relation->sink.copied->name);
     }
     if (relation->kind == RELATION_TABLE)
         put_stored_table(printer, relation);
@@ -392,7 +362,7 @@ static void put_contents(const struct printer *printer, const struct relation *r
     if (relation->kind != RELATION_HANDLER || !relation->plan)
         return;
     start_line(printer, 1, "handler ");
-    sql_quote_name(relation->handler.name, printer->out);
+    put_identifier(printer, relation->handler.name);
     for (size_t k = 0; k < relation->handler.key_count; k++) {
         put(printer, k ? ", " : " by ");
         put_name(printer, &relation->plan->schema.columns[relation->handler.key[k]]);
@@ -404,7 +374,7 @@ void describe_meaning(const struct relation *relation, struct buffer *out)
     struct printer printer = {out, true};
     put_heading(&printer, relation);
     /* A source without a key stores only its position. Its columns count where they are read. */
-    if (relation->kind == RELATION_SOURCE && !relation->key && !relation->is_captured)
+    if (relation->kind == RELATION_SOURCE && !relation->is_changing && !relation->is_captured)
         return;
     put_columns(&printer, relation);
     put_formulas(&printer, relation, NULL, 1);

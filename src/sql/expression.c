@@ -1,6 +1,8 @@
 #include "sql/expression.h"
 
+#include "sql/parse_equal.h"
 #include "sql/planner.h"
+#include "sql/subquery.h"
 
 struct expression *expression_make(struct planner *planner, struct expression shape,
                                    struct expression *const *arguments, size_t count)
@@ -8,13 +10,20 @@ struct expression *expression_make(struct planner *planner, struct expression sh
     shape.size = 1;
     shape.depth = 1;
     shape.has_aggregate = shape.kind == EXPRESSION_AGGREGATE;
-    shape.varies = shape.has_aggregate || shape.kind == EXPRESSION_COLUMN;
+    shape.has_subquery = shape.kind == EXPRESSION_SUBQUERY;
+    shape.has_call = shape.kind == EXPRESSION_REMOTE || shape.has_subquery;
+    shape.has_rank = shape.kind == EXPRESSION_RANK;
+    shape.varies =
+        shape.has_aggregate || shape.has_call || shape.has_rank || shape.kind == EXPRESSION_COLUMN;
     for (size_t i = 0; i < count; i++) {
         if (!arguments[i])
             return NULL;
         shape.size += arguments[i]->size;
         shape.depth = MAX(shape.depth, arguments[i]->depth + 1);
         shape.has_aggregate |= arguments[i]->has_aggregate;
+        shape.has_call |= arguments[i]->has_call;
+        shape.has_rank |= arguments[i]->has_rank;
+        shape.has_subquery |= arguments[i]->has_subquery;
         shape.varies |= arguments[i]->varies;
     }
     if (shape.depth > EXPRESSION_MAX_DEPTH) {
@@ -141,6 +150,15 @@ static bool same_constant(enum type_id type, const struct value *a, const struct
     }
 }
 
+static bool same_rank(const struct expression *a, const struct expression *b)
+{
+    bool same = a->rank.function == b->rank.function && a->rank.order_count == b->rank.order_count;
+    for (size_t i = 0; same && i < a->rank.order_count; i++)
+        same = a->rank.order[i].descending == b->rank.order[i].descending &&
+               a->rank.order[i].nulls_first == b->rank.order[i].nulls_first;
+    return same;
+}
+
 static bool same_node(const struct expression *a, const struct expression *b)
 {
     if (a->kind != b->kind || a->size != b->size || a->argument_count != b->argument_count ||
@@ -153,10 +171,16 @@ static bool same_node(const struct expression *a, const struct expression *b)
         return same_constant(a->type.id, &a->constant, &b->constant);
     case EXPRESSION_CALL:
         return a->function == b->function;
+    case EXPRESSION_REMOTE:
+        return a->remote == b->remote;
+    case EXPRESSION_SUBQUERY:
+        return parse_equal(&a->subquery->written->base, &b->subquery->written->base);
     case EXPRESSION_CAST:
         return a->purpose == b->purpose;
     case EXPRESSION_COMPARE:
         return a->comparison == b->comparison;
+    case EXPRESSION_RANK:
+        return same_rank(a, b);
     case EXPRESSION_AGGREGATE:
         return a->aggregate.function == b->aggregate.function &&
                a->aggregate.distinct == b->aggregate.distinct;

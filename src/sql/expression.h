@@ -12,6 +12,7 @@
 #define TYPE_PATH ((enum type_id)(TYPE_ANY + 1))
 
 struct planner;
+struct subquery;
 
 enum expression_kind {
     EXPRESSION_COLUMN,
@@ -31,6 +32,9 @@ enum expression_kind {
     EXPRESSION_GREATEST,
     EXPRESSION_LEAST,
     EXPRESSION_AGGREGATE, /* only until its query is grouped */
+    EXPRESSION_RANK,      /* the partition, then the order; only until it becomes a plan node */
+    EXPRESSION_REMOTE,    /* a durable call; only until it becomes a plan node */
+    EXPRESSION_SUBQUERY,  /* only until it becomes a join: see subquery.h */
 };
 
 /* The outcomes for which a comparison is true: <= is COMPARISON_LESS | COMPARISON_EQUAL. */
@@ -56,18 +60,26 @@ struct expression {
         size_t column;
         struct value constant;
         const struct function *function;
+        const struct remote_function *remote;
+        struct subquery *subquery;
         enum cast_purpose purpose;
         unsigned comparison;
         struct {
             enum aggregate_function function;
             bool distinct;
         } aggregate;
+        struct {
+            enum rank_function function;
+            uint32_t order_count;
+            const struct sort_key *order; /* their columns are its arguments */
+        } rank;
     };
 
     /* expression_make works these out. */
     uint32_t size, depth;
-    bool varies; /* has a column or an aggregate in it */
-    bool has_aggregate;
+    bool varies; /* has a column, an aggregate, a rank or a durable call in it */
+    bool has_aggregate, has_rank, has_subquery;
+    bool has_call; /* or a subquery, which calls.h takes out too */
 };
 
 /* A node like `shape`, with a copy of this list for its arguments. */

@@ -1,7 +1,7 @@
 /* The last passes over a plan: what is read, what can change, and which columns are a key. */
-#include "sql/build.h"
-
-#include <stdlib.h>
+#include "sql/join.h"
+#include "sql/rank.h"
+#include "sql/window.h"
 
 static bool prune(struct planner *planner, struct plan *plan, bool *read);
 
@@ -34,6 +34,8 @@ static bool prune_aggregate(struct planner *planner, struct plan *plan, bool *be
         beneath[k] = true;
         TRY(moved[k] = expression_column(planner, k, plan->inputs[0]->schema.columns[k].type, 0));
     }
+    for (size_t c = 0; c < aggregate->window.record_count; c++)
+        beneath[plan->inputs[0]->schema.count - 1 - c] = true;
     size_t kept = 0;
     for (size_t c = aggregate->key_count; c < width; c++) {
         struct aggregate_call call = aggregate->calls[c - aggregate->key_count];
@@ -60,18 +62,28 @@ static bool prune_input(struct planner *planner, struct plan *plan, struct plan 
         TRY(prune_outputs(planner, plan, beneath));
     else if (plan->kind == PLAN_AGGREGATE)
         TRY(prune_aggregate(planner, plan, beneath));
+    else if (plan->kind == PLAN_JOIN)
+        TRY(join_mark_read(planner, plan, input == plan->inputs[1], beneath));
     else
         memcpy(beneath, plan->read, input->schema.count * sizeof *beneath);
     if (plan->kind == PLAN_FILTER)
         expression_mark_columns(plan->predicate, beneath);
+    if (plan->kind == PLAN_RANK)
+        rank_mark_columns(plan, beneath);
     if (plan->kind == PLAN_UNNEST)
         expression_mark_columns(plan->array, beneath);
+    if (plan->kind == PLAN_CALL) {
+        beneath[plan->call.request] = true;
+        for (size_t k = 0; input->changing && k < input->key_count; k++)
+            beneath[input->key[k]] = true;
+    }
     return prune(planner, input, beneath);
 }
 
 static bool prune(struct planner *planner, struct plan *plan, bool *read)
 {
     plan->read = read;
+    TRY(plan->kind != PLAN_RANK || rank_settle(planner, plan));
     for (size_t i = 0; i < plan->input_count; i++)
         TRY(prune_input(planner, plan, plan->inputs[i]));
     return true;
@@ -96,8 +108,9 @@ static bool derive_aggregate_key(struct planner *planner, struct plan *plan)
     for (size_t k = 0; k < plan->key_count; k++)
         plan->key[k] = output_showing(plan, k);
     for (size_t c = 0; c < aggregate->call_count; c++) {
-        if (aggregate->calls[c].function == AGGREGATE_ANY_VALUE)
-            plan->key[aggregate->calls[c].argument] = output_showing(plan, plan->key_count + c);
+        const struct aggregate_call *call = &aggregate->calls[c];
+        if (call->function == AGGREGATE_ANY_VALUE && call->argument < plan->key_count)
+            plan->key[call->argument] = output_showing(plan, plan->key_count + c);
     }
     return true;
 }
@@ -119,26 +132,46 @@ static bool inherit_key(struct planner *planner, struct plan *plan, const size_t
 
 static bool relation_changes(const struct relation *relation)
 {
+    if (relation->kind == RELATION_MATERIALIZED_VIEW)
+        return relation->plan->changing;
     return relation->kind != RELATION_HANDLER &&
-           (relation->key || relation->is_captured || (relation->plan && relation->plan->changing));
+           (relation->key || relation->is_changing || relation->is_captured ||
+            (relation->plan && relation->plan->changing));
+}
+
+static bool emits_on_close(const struct plan *plan)
+{
+    return plan->kind == PLAN_AGGREGATE && plan->aggregate.window.emits_on_close;
 }
 
 static bool derive(struct planner *planner, struct plan *plan)
 {
-    bool changing = plan->kind == PLAN_AGGREGATE ||
+    bool changing = plan->kind == PLAN_AGGREGATE || plan->kind == PLAN_RANK ||
                     (plan->kind == PLAN_SCAN && relation_changes(plan->relation));
     for (size_t i = 0; i < plan->input_count; i++) {
         TRY(derive(planner, plan->inputs[i]));
         changing |= plan->inputs[i]->changing;
+        /* Rows that never change are stored by number, so only their own table has their key. */
+        if (emits_on_close(plan->inputs[i]))
+            TRY(inherit_key(planner, plan->inputs[i], NULL, 0));
     }
-    plan->changing = changing && !planner->is_query;
+    if (plan->kind == PLAN_JOIN) /* a match that comes later takes back the row that had none */
+        changing |= plan->join.kind != JOIN_INNER && plan->join.kind != JOIN_SEMI;
+    plan->changing = changing && !planner->is_query && !emits_on_close(plan);
 
     switch (plan->kind) {
     case PLAN_SCAN:
-        return inherit_key(planner, plan, plan->relation->key, plan->relation->key_count);
+        return inherit_key(planner, plan,
+                           changing || planner->is_query ? plan->relation->key : NULL,
+                           plan->relation->key_count);
     case PLAN_FILTER:
     case PLAN_PROJECT:
+    case PLAN_CALL:
         return inherit_key(planner, plan, plan->inputs[0]->key, plan->inputs[0]->key_count);
+    case PLAN_RANK:
+        return rank_derive_key(planner, plan);
+    case PLAN_JOIN:
+        return join_derive_key(planner, plan);
     case PLAN_AGGREGATE:
         return derive_aggregate_key(planner, plan);
     default:
@@ -146,98 +179,13 @@ static bool derive(struct planner *planner, struct plan *plan)
     }
 }
 
-void plan_mark_scanned(const struct plan *plan, bool *marked)
-{
-    if (plan->kind == PLAN_SCAN)
-        marked[plan->relation->index] = true;
-    for (size_t i = 0; i < plan->input_count; i++)
-        plan_mark_scanned(plan->inputs[i], marked);
-}
-
-void plan_mark_upstream(const struct pipeline_plan *pipeline, const struct relation *relation,
-                        bool *marked)
-{
-    marked[relation->index] = true;
-    if (relation->sink.copied)
-        marked[relation->sink.copied->index] = true;
-    for (size_t i = relation->index + 1; relation->plan && i-- > 0;) {
-        if (marked[i] && pipeline->relations[i]->plan)
-            plan_mark_scanned(pipeline->relations[i]->plan, marked);
-    }
-}
-
-bool plan_feeds(const struct pipeline_plan *pipeline, const struct relation *source,
-                const struct relation *reader, bool *is_fed, struct error *error)
-{
-    *is_fed = reader->sink.copied == source;
-    if (!reader->plan)
-        return true;
-    bool *marked = calloc(pipeline->relation_count, sizeof *marked);
-    if (!marked)
-        return FAIL_MEMORY(error);
-    plan_mark_upstream(pipeline, reader, marked);
-    *is_fed = marked[source->index];
-    free(marked);
-    return true;
-}
-
 bool plan_finish(struct planner *planner, struct plan *plan)
 {
     bool *all = PLANNER_NEW(planner, bool, plan->schema.count);
-    TRY(all);
+    TRY(all && arrange_joins(planner, plan) && plan_check_depth(planner, plan, 0) &&
+        window_check_plan(planner, plan));
     memset(all, true, plan->schema.count * sizeof *all);
+    /* A call keeps its input's key from being pruned, so that must be known first. */
+    TRY(!plan_has_call(plan) || derive(planner, plan));
     return prune(planner, plan, all) && derive(planner, plan);
-}
-
-static bool is_column(const struct expression *expression, size_t column)
-{
-    /* A real is left out, because the double that it is compared with may be no real. */
-    while (expression_is_relabel(expression) && expression->type.id != TYPE_DOUBLE)
-        expression = expression->arguments[0];
-    return expression->kind == EXPRESSION_COLUMN && expression->column == column;
-}
-
-static bool fits(enum type_id type, const struct value *value)
-{
-    return (type != TYPE_SMALLINT || value->integer == (int16_t)value->integer) &&
-           (type != TYPE_INTEGER || value->integer == (int32_t)value->integer);
-}
-
-/* Whether a filter lets through only one value of a column. */
-static bool pins(const struct plan *filter, size_t column, struct value *value)
-{
-    size_t count;
-    struct expression *const *parts = expression_conjuncts(&filter->predicate, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct expression *part = parts[i];
-        if (part->kind == EXPRESSION_IS_NULL && is_column(part->arguments[0], column)) {
-            *value = VALUE_NULL;
-            return true;
-        }
-        if (part->kind == EXPRESSION_COMPARE && part->comparison == COMPARISON_EQUAL &&
-            is_column(part->arguments[0], column) &&
-            part->arguments[1]->kind == EXPRESSION_CONSTANT) {
-            *value = part->arguments[1]->constant;
-            return fits(filter->schema.columns[column].type.id, value);
-        }
-    }
-    return false;
-}
-
-bool plan_find_lookup(struct planner *planner, struct query_plan *query)
-{
-    /* Filters have moved down, and those that reach the scan have merged into one. */
-    const struct plan *filter = query->plan;
-    while (filter->input_count == 1 && filter->inputs[0]->kind != PLAN_SCAN)
-        filter = filter->inputs[0];
-    if (filter->kind != PLAN_FILTER || filter->key_count == 0)
-        return true;
-    struct value *values = PLANNER_NEW(planner, struct value, filter->key_count);
-    TRY(values);
-    for (size_t k = 0; k < filter->key_count; k++) {
-        if (!pins(filter, filter->key[k], &values[k]))
-            return true;
-    }
-    query->lookup = values;
-    return true;
 }

@@ -158,12 +158,14 @@ static struct expression *fold_eager(struct planner *planner, struct expression 
     if (!arguments.items)
         return NULL;
     bool has_null = false;
+    bool has_call = false;
     for (size_t i = 0; i < arguments.count; i++) {
         if (!(arguments.items[i] = expression_fold(planner, node.arguments[i])))
             return NULL;
         has_null |= expression_is_null(arguments.items[i]);
+        has_call |= arguments.items[i]->has_call;
     }
-    if (has_null && is_strict(&node))
+    if (has_null && !has_call && is_strict(&node))
         return null_like(planner, &node);
     if (node.kind == EXPRESSION_IN)
         sort_in_list(&arguments);

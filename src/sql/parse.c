@@ -101,14 +101,33 @@ static int location_of_cursor(const char *sql, int cursor)
     return location;
 }
 
+/* Whether the location may be in a CREATE FUNCTION. Text that does not scan has no tokens. */
+static bool may_be_in_function(const struct parse_job *job, int location)
+{
+    const struct sql_text *text = job->text;
+    if (!text->token_count)
+        return strcasestr(job->sql, "function") != NULL;
+    bool found = false;
+    for (size_t i = 0; i < text->token_count && text->tokens[i].start < (size_t)location; i++) {
+        PgQuery__Token kind = text->tokens[i].kind;
+        /* A stray semicolon does not end it. */
+        if (kind == PG_QUERY__TOKEN__CREATE || kind == PG_QUERY__TOKEN__INSERT)
+            found = false;
+        found |= kind == PG_QUERY__TOKEN__FUNCTION;
+    }
+    return found;
+}
+
 static bool fail_syntax(struct parse_job *job, const PgQueryError *cause)
 {
-    /* The token that the message quotes may be a string with a password in it. */
+    /* The token that the message quotes may be a string with a password in it. In a function,
+     * even a word may be part of a header that has lost its quotes. */
+    int location = location_of_cursor(job->sql, cause->cursorpos);
     struct slice message = slice_of(cause->message);
     const char *near = strstr(cause->message, " at or near \"");
-    if (near && strpbrk(near, "'$:="))
+    if (near && (strpbrk(near, "'$:=") || may_be_in_function(job, location)))
         message.size = (size_t)(near - cause->message);
-    return refuse(job, location_of_cursor(job->sql, cause->cursorpos), excerpt_of(message).text,
+    return refuse(job, location, excerpt_of(message).text,
                   "the grammar is PostgreSQL's; look for a missing comma, quote or semicolon here "
                   "or just before");
 }

@@ -43,6 +43,7 @@ static struct statement_name name_statement(const struct sql_text *text, int loc
     return name;
 }
 
+/* It cannot be seen until it is added. */
 static struct relation *start_relation(const struct statement *statement, enum relation_kind kind,
                                        const PgQuery__RangeVar *name)
 {
@@ -89,7 +90,8 @@ static bool add_rejects(const struct statement *statement)
 static bool names_option(const PgQuery__CreateStmt *node, const char *name)
 {
     for (size_t i = 0; i < node->n_options; i++) {
-        if (strcmp(node->options[i]->def_elem->defname, name) == 0)
+        const PgQuery__DefElem *option = node->options[i]->def_elem;
+        if (!option->defnamespace[0] && strcmp(option->defname, name) == 0)
             return true;
     }
     return false;
@@ -138,10 +140,12 @@ static bool plan_connector(const struct statement *statement, const PgQuery__Cre
         return !table->generated ||
                PLANNER_REFUSE(planner, statement->location, "a generated column in a sink");
     TRY(table->needed = PLANNER_NEW(planner, bool, table->schema.count));
+    const struct option *format = option_find(table->options, "format");
+    table->is_changing = table->key || (format && strcmp(format->value, "debezium-json") == 0);
     const struct option *event_time = option_find(table->options, "event_time");
     for (size_t c = 0; c < table->schema.count; c++) {
         const struct column *column = &table->schema.columns[c];
-        table->needed[c] = table->key || column->not_null ||
+        table->needed[c] = table->is_changing || column->not_null ||
                            (event_time && strcasecmp(event_time->value, column->name) == 0);
     }
     return true;
@@ -241,6 +245,9 @@ static bool plan_statement(const struct statement *statement, const PgQuery__Nod
         return bind_insert(planner, node->insert_stmt, statement->location);
     case PG_QUERY__NODE__NODE_CREATE_STMT:
         return plan_table(statement, node->create_stmt);
+    case PG_QUERY__NODE__NODE_CREATE_FUNCTION_STMT:
+        return bind_create_function(planner, node->create_function_stmt, statement->location,
+                                    statement->pipeline);
     case PG_QUERY__NODE__NODE_VIEW_STMT:
         return plan_view(statement, node->view_stmt);
     case PG_QUERY__NODE__NODE_CREATE_TABLE_AS_STMT:
@@ -251,8 +258,8 @@ static bool plan_statement(const struct statement *statement, const PgQuery__Nod
                          ? "a bare SELECT"
                          : name_statement(&planner->text, statement->location).text);
         return FAIL_HINT(planner->error,
-                         "a pipeline is made of SET, CREATE TABLE, INSERT, CREATE VIEW and "
-                         "CREATE MATERIALIZED VIEW");
+                         "a pipeline is made of SET, CREATE TABLE, INSERT, CREATE VIEW, "
+                         "CREATE MATERIALIZED VIEW and CREATE FUNCTION");
     }
 }
 

@@ -1,6 +1,5 @@
 #include "sql/planner.h"
 
-#include "base/edit_distance.h"
 #include "value/text.h"
 
 #include <stdarg.h>
@@ -95,22 +94,13 @@ static struct slice variable_at(const char *text)
     return name.data[name.size] == '}' ? name : (struct slice){0};
 }
 
-static const char *find_variable(const struct option_list *variables, const char *name)
-{
-    for (size_t i = 0; i < variables->count; i++) {
-        if (strcmp(variables->options[i].name, name) == 0)
-            return variables->options[i].value;
-    }
-    return NULL;
-}
-
 bool planner_record_variable(struct planner *planner, const char *name, const char *value,
                              int location)
 {
     struct option_list *read = &planner->read_variables;
     if (text_valid_size(slice_of(value)) < strlen(value))
         return PLANNER_FAIL(planner, location, "the environment variable %s is not UTF-8", name);
-    if (find_variable(read, name))
+    if (option_find(*read, name))
         return true;
     struct option variable = {name, planner_copy(planner, value), planner_place(planner, location)};
     TRY(variable.value && variable.place &&
@@ -125,7 +115,8 @@ static bool put_variable(struct planner *planner, struct slice spelled, int loca
     const char *name = planner_allocated(planner, arena_copy(planner->arena, spelled));
     TRY(name);
     const struct option_list *given = planner->given->variables;
-    const char *value = given ? find_variable(given, name) : getenv(name);
+    const struct option *stored = given ? option_find(*given, name) : NULL;
+    const char *value = !given ? getenv(name) : stored ? stored->value : NULL;
     if (value) {
         buffer_put_string(out, value);
         if (out->size > MAX_PLAN_BYTES)
@@ -162,22 +153,11 @@ char *planner_expand(struct planner *planner, const char *string, int location, 
     return expanded;
 }
 
-void suggestion_consider(struct suggestion *suggestion, const char *name)
-{
-    size_t distance = edit_distance(suggestion->wanted, name);
-    bool near = distance <= MIN(strlen(suggestion->wanted) / 2, 3);
-    if (near && (!suggestion->nearest || distance < suggestion->distance)) {
-        suggestion->nearest = name;
-        suggestion->distance = distance;
-    }
-}
-
 void *planner_suggest(struct planner *planner, const struct suggestion *suggestion,
                       const char *fallback)
 {
-    if (!suggestion->nearest)
-        return planner_hint(planner, fallback);
-    error_set_hint(planner->error, "did you mean \"%s\"?", suggestion->nearest);
+    planner_hint(planner, fallback);
+    suggestion_offer(suggestion, planner->error);
     return NULL;
 }
 

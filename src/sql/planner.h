@@ -2,12 +2,14 @@
  * false, and has filled the planner's error. Those that build from expressions or plans take NULL
  * for any of them and then return NULL, so that calls can nest.
  *
- *   parse -> bind (names, types) -> build (fold, merge, push filters down) -> finish (prune, keys)
+ *   parse -> bind (names, types) -> calls (make nodes of them)
+ *         -> build (fold, merge, push filters down) -> finish (prune, keys)
  */
 #pragma once
 
 #include "sql/parse.h"
 #include "sql/plan.h"
+#include "sql/suggest.h"
 
 struct planner {
     struct arena *arena; /* of the plan that is being made */
@@ -20,6 +22,11 @@ struct planner {
     const struct pipeline_text *given; /* NULL in a query */
     struct arena *syntax;              /* for parse trees */
     struct option_list read_variables;
+    int *secrets; /* the locations of values that must not be stored, in rising order */
+    size_t secret_count;
+
+    struct common_table *common_tables; /* the WITH queries that can be seen, innermost first */
+    struct correlation *correlation;    /* of the innermost subquery that is being bound */
 
     size_t nodes; /* made so far, with a shared one counted at each use */
     struct error *error;
@@ -70,12 +77,6 @@ MUST_CHECK char *planner_expand(struct planner *planner, const char *string, int
 MUST_CHECK bool planner_record_variable(struct planner *planner, const char *name,
                                         const char *value, int location);
 
-/* Finds the nearest of some names to one that is unknown. Set `wanted`, and zero the rest. */
-struct suggestion {
-    const char *wanted, *nearest;
-    size_t distance;
-};
-void suggestion_consider(struct suggestion *suggestion, const char *name);
 /* Gives the error a hint with the nearest name, or else the fallback. Returns NULL. */
 void *planner_suggest(struct planner *planner, const struct suggestion *suggestion,
                       const char *fallback);

@@ -1,6 +1,7 @@
 /* The last pass over a pipeline. An INSERT can stand after the readers of its table, so only now
  * can the relations be put in order, and their plans finished. */
 #include "sql/bind.h"
+#include "sql/window.h"
 
 struct settling {
     struct planner *planner;
@@ -66,11 +67,13 @@ static bool check_retractions(struct planner *planner, const struct relation *ta
 static bool settle_plan(const struct settling *settling, struct relation *relation)
 {
     struct planner *planner = settling->planner;
+    TRY(relation->kind != RELATION_MATERIALIZED_VIEW || window_apply_options(planner, relation));
     TRY(plan_finish(planner, relation->plan) && note_reads(settling, relation, relation->plan));
     if (relation->kind == RELATION_MATERIALIZED_VIEW) {
         relation->schema = relation->plan->schema;
         relation->key = relation->plan->key;
         relation->key_count = relation->plan->key_count;
+        TRY(window_check_view(planner, relation));
     }
     if (relation->kind == RELATION_SINK)
         return settle_sink(planner, relation);
@@ -81,6 +84,8 @@ static bool settle(struct settling *settling, struct relation *relation)
 {
     struct planner *planner = settling->planner;
     TRY(!relation->plan || settle_plan(settling, relation));
+    for (size_t c = 0; relation->generated && c < relation->schema.count; c++)
+        TRY(window_check_expression(planner, relation->generated[c]));
     struct buffer meaning = {0};
     describe_meaning(relation, &meaning);
     if (buffer_check(&meaning, planner->error))

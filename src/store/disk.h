@@ -9,6 +9,10 @@ struct disk;
 /* Opening changes nothing. A missing folder reads as empty, with no run applied. */
 MUST_CHECK struct disk *disk_open(const char *folder, size_t cache_bytes, struct error *error);
 void disk_close(struct disk *disk);
+void disk_empty_cache(struct disk *disk);
+/* Only if no key was looked up since the last call. Each new file leaves its index in the cache,
+ * even after the file is gone. */
+void disk_empty_unused_cache(struct disk *disk);
 
 /* The number of the last run that was applied. */
 uint64_t disk_applied_run(const struct disk *disk);
@@ -18,6 +22,12 @@ uint64_t disk_estimate_keys(struct disk *disk);
 
 /* Applies the next run, durably and all at once. May be tried again after a failure. */
 MUST_CHECK bool disk_apply(struct disk *disk, const struct run *run, struct error *error);
+/* A process that was killed may have left the last run applied, but not synced. */
+MUST_CHECK bool disk_make_durable(struct disk *disk, struct error *error);
+
+/* Fills a new disk with a stretch of another's keys: in order, each sized and followed by its sized
+ * value. Open the disk again before it is used. */
+MUST_CHECK bool disk_add_copied(struct disk *disk, struct slice keys, struct error *error);
 
 /* Told each value, or NO_VALUE, which lives only for the call. */
 typedef bool disk_receiver(void *context, size_t index, struct slice value, struct error *error);

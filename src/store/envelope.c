@@ -4,6 +4,7 @@
 #include "store/envelope.h"
 
 #include "base/hash.h"
+#include "base/versions.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,8 +30,9 @@ bool envelope_seal(struct buffer *out, struct error *error)
     return buffer_check(out, error);
 }
 
-bool envelope_open(const struct file_format *format, const char *path, struct reader *file,
-                   struct reader *body, struct error *error)
+/* Checks all but the version. */
+static bool take_body(const struct file_format *format, const char *path, struct reader *file,
+                      struct reader *body, struct error *error)
 {
     struct slice head = reader_slice(file, BODY_OFFSET);
     if (file->failed || memcmp(head.data, format->magic, MAGIC_BYTES) != 0)
@@ -41,14 +43,24 @@ bool envelope_open(const struct file_format *format, const char *path, struct re
         return FAIL_DAMAGED(error, path, "it is cut short");
     if (checksum != hash_bytes((struct slice){head.data, BODY_OFFSET + contents.size}))
         return FAIL_DAMAGED(error, path, "its checksum does not match");
-    uint32_t version = load_u32(head.data + MAGIC_BYTES);
-    if (version != format->version) {
-        error_set(error, ERROR_DAMAGED, "%s has format version %u, and this Pawl reads version %u",
-                  path, version, format->version);
-        return FAIL_HINT(error, "use the newer Pawl that wrote it");
-    }
     *body = reader_of(contents);
     return true;
+}
+
+bool envelope_open(const struct file_format *format, const char *path, struct reader *file,
+                   struct reader *body, struct error *error)
+{
+    const char *head = file->next;
+    return take_body(format, path, file, body, error) &&
+           version_check(load_u32(head + MAGIC_BYTES), format->version, ERROR_DAMAGED, error, "%s",
+                         path);
+}
+
+bool envelope_is_whole(const struct file_format *format, struct reader file)
+{
+    struct reader body;
+    struct error torn;
+    return take_body(format, "", &file, &body, &torn);
 }
 
 void error_set_damaged(struct error *error, const char *path, const char *format, ...)

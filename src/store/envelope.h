@@ -19,6 +19,9 @@ MUST_CHECK bool envelope_seal(struct buffer *out, struct error *error);
 MUST_CHECK bool envelope_open(const struct file_format *format, const char *path,
                               struct reader *file, struct reader *body, struct error *error);
 
+/* For a file that may be torn. One in another version is whole, and fails to open. */
+bool envelope_is_whole(const struct file_format *format, struct reader file);
+
 /* Reports a part of the state directory that is not as it was written. */
 void error_set_damaged(struct error *error, const char *path, const char *format, ...)
     PRINTF_LIKE(3);

@@ -29,8 +29,13 @@ MUST_CHECK bool log_reader_open(struct log_reader *reader, const char *folder, u
 MUST_CHECK bool log_reader_next(struct log_reader *reader, struct error *error);
 void log_reader_close(struct log_reader *reader);
 
+/* Reads the records between two positions, which must all be there. */
+MUST_CHECK bool log_verify(const char *folder, uint64_t from, uint64_t end, struct error *error);
+
 /* The position of the oldest record there is. */
 MUST_CHECK bool log_find_start(const char *folder, uint64_t *start, struct error *error);
+/* For a log that is known to have had a segment, even if no record. */
+MUST_CHECK bool log_check_begun(const char *folder, struct error *error);
 /* Raises *synced to what the writer has announced, which can lag after a power cut. */
 MUST_CHECK bool log_find_synced(const char *folder, uint64_t *synced, struct error *error);
 
@@ -61,6 +66,9 @@ void log_writer_close(struct log_writer *writer);
  * last sync counts as unwritten, and goes to a new segment when it is appended again. */
 MUST_CHECK bool log_append(struct log_writer *writer, struct buffer *record, struct error *error);
 MUST_CHECK bool log_sync(struct log_writer *writer, struct error *error);
+/* Starts the first segment, or ends the current one early so that it can be trimmed. All must have
+ * been synced. */
+MUST_CHECK bool log_start_segment(struct log_writer *writer, struct error *error);
 
 /* What of a log's past must stay. Records after `keep_from` always do. */
 struct log_retention {
@@ -71,3 +79,9 @@ struct log_retention {
 
 /* Removes old segments. Safe beside a writer and readers. */
 MUST_CHECK bool log_trim(const char *folder, struct log_retention retention, struct error *error);
+
+/* Copies the records before `end`, durably. Safe beside a writer, and beside trimming, which may
+ * take the oldest segments from the copy too. */
+MUST_CHECK bool log_copy(const char *from, const char *to, uint64_t end, struct error *error);
+/* Notes where a copy ends, so that a cut shows. */
+MUST_CHECK bool log_announce_copy(const char *folder, uint64_t end, struct error *error);

@@ -30,6 +30,7 @@ struct publisher {
     struct queue released;
     uint64_t released_ticket, durable_ticket;
     size_t waiting_bytes;
+    int64_t writing_since_ms;
     uint64_t failures;
     bool is_failing, is_hurried, is_stopping;
     struct error error;
@@ -81,6 +82,7 @@ static void publish_once(struct publisher *publisher)
     uint64_t ticket = publisher->released_ticket;
     queue_move(&publisher->writing, &publisher->released);
     publisher->is_hurried = false;
+    publisher->writing_since_ms = clock_steady_ms();
     monitor_leave(&publisher->monitor);
 
     struct error error;
@@ -88,6 +90,7 @@ static void publish_once(struct publisher *publisher)
     size_t bytes = ok ? queue_clear(&publisher->writing) : 0;
 
     monitor_enter(&publisher->monitor);
+    publisher->writing_since_ms = 0;
     publisher->waiting_bytes -= bytes;
     publisher->is_failing = !ok;
     if (ok) {
@@ -210,7 +213,8 @@ bool publisher_wait(struct publisher *publisher, uint64_t ticket, int64_t deadli
 struct publisher_state publisher_state(struct publisher *publisher, struct error *error)
 {
     monitor_enter(&publisher->monitor);
-    struct publisher_state state = {publisher->waiting_bytes, publisher->is_failing};
+    struct publisher_state state = {publisher->waiting_bytes, publisher->is_failing,
+                                    publisher->writing_since_ms};
     if (state.is_failing)
         *error = publisher->error;
     monitor_leave(&publisher->monitor);

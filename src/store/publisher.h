@@ -29,6 +29,7 @@ MUST_CHECK bool publisher_wait(struct publisher *publisher, uint64_t ticket, int
 struct publisher_state {
     size_t waiting_bytes;
     bool is_failing;
+    int64_t writing_since_ms; /* 0 between two tries */
 };
 
 /* Fills the error if it is failing. */

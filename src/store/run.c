@@ -1,7 +1,7 @@
 /* A run file is an envelope, then each shard's part.
  *
  * envelope   the run's number; the count of dropped space ranges, and each one's first and count;
- *            each part's size and checksum (8 bytes)
+ *            the dropped shards (sized); each part's size and checksum (8 bytes)
  * part       for each key: how many bytes it shares with the one before, the rest (sized),
  *            0 for a deletion or 1 + the value's size, and the value
  *
@@ -9,12 +9,13 @@
 #include "store/run.h"
 
 #include "base/file.h"
+#include "base/versions.h"
 #include "store/envelope.h"
 #include "store/key_sort.h"
 
 #include <stdlib.h>
 
-static const struct file_format run_format = {"PAWL-RUN", 1};
+static const struct file_format run_format = {"PAWL-RUN", VERSION_OF_RUN};
 
 #define HEADER_MAX_BYTES MIB
 
@@ -40,6 +41,7 @@ static void run_free(struct run *run)
     for (size_t shard = 0; shard < SHARD_COUNT; shard++)
         buffer_free(&run->parts[shard]);
     buffer_free(&run->dropped);
+    buffer_free(&run->dropped_shards);
     free(run);
 }
 
@@ -114,7 +116,7 @@ size_t run_bytes(const struct run *run)
     return bytes;
 }
 
-static bool encode_header(const struct run *run, struct buffer *header, struct error *error)
+bool run_encode_header(const struct run *run, struct buffer *header, struct error *error)
 {
     envelope_begin(&run_format, header);
     buffer_put_varint(header, run->number);
@@ -123,6 +125,7 @@ static bool encode_header(const struct run *run, struct buffer *header, struct e
         buffer_put_varint(header, BUFFER_ITEMS(&run->dropped, struct space_range)[i].first);
         buffer_put_varint(header, BUFFER_ITEMS(&run->dropped, struct space_range)[i].count);
     }
+    buffer_put_sized(header, buffer_slice(&run->dropped_shards));
     for (size_t shard = 0; shard < SHARD_COUNT; shard++) {
         buffer_put_varint(header, run->parts[shard].size);
         buffer_put_u64(header, hash_bytes(buffer_slice(&run->parts[shard])));
@@ -134,7 +137,8 @@ bool run_write(const struct run *run, const char *path, struct error *error)
 {
     struct buffer header = {0};
     struct file file = {0};
-    bool ok = encode_header(run, &header, error) && file_open(&file, path, FILE_CREATE, error) &&
+    bool ok = run_encode_header(run, &header, error) &&
+              file_open(&file, path, FILE_CREATE, error) &&
               file_write_at(&file, 0, buffer_slice(&header), error);
     uint64_t offset = header.size;
     for (size_t shard = 0; ok && shard < SHARD_COUNT; shard++) {
@@ -154,6 +158,20 @@ static bool read_into(const struct file *file, uint64_t offset, size_t size, str
                                     : FAIL_MEMORY(error);
 }
 
+/* A cursor trusts what has passed this. */
+static bool is_well_formed(struct slice part)
+{
+    struct reader rest = reader_of(part);
+    for (size_t key_size = 0; reader_left(&rest);) {
+        size_t shared = reader_varint(&rest);
+        struct slice own = reader_sized(&rest);
+        TRY(shared <= key_size && (key_size = shared + own.size) >= DISK_PREFIX_BYTES);
+        size_t size = reader_varint(&rest);
+        reader_slice(&rest, size ? size - 1 : 0);
+    }
+    return !rest.failed;
+}
+
 static bool read_parts(struct run *run, const struct file *file, struct slice start,
                        struct error *error)
 {
@@ -167,15 +185,21 @@ static bool read_parts(struct run *run, const struct file *file, struct slice st
         range.count = (uint32_t)reader_varint(&header);
         buffer_append(&run->dropped, &range, sizeof range);
     }
+    buffer_put_slice(&run->dropped_shards, reader_sized(&header));
     uint64_t offset = start.size - reader_left(&rest);
+    struct file_info info;
+    TRY(file_describe(file, &info, error));
     for (size_t shard = 0; shard < SHARD_COUNT; shard++) {
         struct buffer *part = &run->parts[shard];
-        TRY(read_into(file, offset, reader_varint(&header), part, error));
+        uint64_t size = reader_varint(&header);
+        TRY(read_into(file, offset, MIN(size, info.size), part, error));
         if (reader_u64(&header) != hash_bytes(buffer_slice(part)))
             return FAIL_DAMAGED(error, file->path, "its checksum does not match");
+        if (!is_well_formed(buffer_slice(part)))
+            return FAIL_DAMAGED(error, file->path, "it cannot be decoded");
         offset += part->size;
     }
-    return buffer_check(&run->dropped, error);
+    return buffer_check(&run->dropped, error) && buffer_check(&run->dropped_shards, error);
 }
 
 struct run *run_read(const char *path, uint64_t number, struct error *error)

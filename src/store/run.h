@@ -9,7 +9,8 @@
 struct run {
     atomic_size_t references;
     uint64_t number;
-    struct buffer dropped; /* of struct space_range: spaces that end with this run */
+    struct buffer dropped;        /* of struct space_range: spaces that end with this run */
+    struct buffer dropped_shards; /* a byte for each that is emptied */
     struct buffer parts[SHARD_COUNT];
 };
 
@@ -22,6 +23,9 @@ MUST_CHECK bool run_fill(struct run *run, size_t shard, const struct buffer *ent
                          struct error *error);
 size_t run_bytes(const struct run *run);
 
+/* What the file has before the parts. */
+MUST_CHECK bool run_encode_header(const struct run *run, struct buffer *header,
+                                  struct error *error);
 /* Writes and syncs the file, but not its folder. */
 MUST_CHECK bool run_write(const struct run *run, const char *path, struct error *error);
 MUST_CHECK struct run *run_read(const char *path, uint64_t number, struct error *error);

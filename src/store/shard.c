@@ -56,11 +56,10 @@ static bool list_disk_keys(const struct shard *shard, struct buffer *hashes, str
     bool ok = disk_cursor_seek(&cursor, (struct slice){&first, 1}, error);
     for (; ok && !cursor.at_end && cursor.key.data[0] == first;
          ok = disk_cursor_next(&cursor, error)) {
-        struct slice bytes = {cursor.key.data + DISK_PREFIX_BYTES,
-                              cursor.key.size - DISK_PREFIX_BYTES};
-        struct state_key key =
-            state_key_of(__builtin_bswap32(load_u32(cursor.key.data + 1)), bytes);
-        buffer_append(hashes, &(uint32_t){state_key_hash(&key)}, sizeof(uint32_t));
+        size_t number;
+        struct state_key key;
+        if (disk_key_read(cursor.key, &number, &key))
+            buffer_append(hashes, &(uint32_t){state_key_hash(&key)}, sizeof(uint32_t));
     }
     disk_cursor_close(&cursor);
     disk_view_close(view);
@@ -163,10 +162,31 @@ bool shard_roll_back(struct shard *shard, const struct buffer *journal, struct e
     return true;
 }
 
+static bool note_in_census(struct shard *shard, const struct state_key *key, bool has_value,
+                           struct error *error)
+{
+    struct slice old;
+    TRY(shard_get(shard, key, &old, error));
+    if ((old.data != NULL) == has_value)
+        return true;
+    buffer_put_varint(shard->census, key->space);
+    buffer_put_sized(shard->census, key->bytes);
+    buffer_put_byte(shard->census, has_value);
+    return buffer_check(shard->census, error);
+}
+
+int shard_census_read(struct reader *census, struct state_key *key)
+{
+    uint32_t space = (uint32_t)reader_varint(census);
+    *key = state_key_of(space, reader_sized(census));
+    return reader_byte(census) ? 1 : -1;
+}
+
 bool shard_put(struct shard *shard, const struct state_key *key, struct slice value,
                struct error *error)
 {
     TRY(!shard->journal || note_old_value(shard, key, error));
+    TRY(!shard->census || note_in_census(shard, key, value.data != NULL, error));
     return cache_put(&shard->cache, key, value, CACHE_CHANGED) || FAIL_MEMORY(error);
 }
 

@@ -11,7 +11,11 @@ struct shard {
     bool is_whole;       /* every key that has a value is in the cache, so a miss needs no lookup */
     size_t vain_lookups; /* since its filter was made */
     struct buffer *journal; /* if not NULL, each put first notes what it replaces there */
+    struct buffer *census;  /* if not NULL, each put that makes or deletes a key notes that there */
 };
+
+/* Reads the next note of a census: 1 if the key was made, and -1 if it was deleted. */
+int shard_census_read(struct reader *census, struct state_key *key);
 
 /* Loads together those of the keys that are not in memory, which is far cheaper than one by one. */
 MUST_CHECK bool shard_load(struct shard *shard, const struct state_key *keys, size_t count,

@@ -16,6 +16,13 @@ void scan_open(struct scan *scan, const struct snapshot *snapshot, struct key_ra
     disk_cursor_open(&scan->disk, snapshot->view);
 }
 
+void scan_start_at(struct scan *scan, size_t shard, struct slice key)
+{
+    assert(!scan->prefix.size && !scan->range.key.data && shard < SHARD_COUNT);
+    scan->shard = shard;
+    scan->start = key;
+}
+
 void scan_close(struct scan *scan)
 {
     disk_cursor_close(&scan->disk);
@@ -29,14 +36,27 @@ static bool enter_shard(struct scan *scan, struct error *error)
 {
     buffer_clear(&scan->prefix);
     disk_key_append(scan->shard, scan->range.space, scan->range.key, &scan->prefix);
-    TRY(buffer_check(&scan->prefix, error));
+    struct buffer *first = &scan->current;
+    buffer_clear(first);
+    buffer_put_slice(first, buffer_slice(&scan->prefix));
+    if (scan->start.size)
+        buffer_put_slice(first, scan->start);
+    scan->start = NO_VALUE;
+    TRY(buffer_check(&scan->prefix, error) && buffer_check(first, error));
+    const struct snapshot *snapshot = scan->snapshot;
+    if (snapshot->other && slots_cover(&snapshot->other_slots, scan->shard))
+        snapshot = snapshot->other;
+    if (scan->disk.view != snapshot->view) {
+        disk_cursor_close(&scan->disk);
+        disk_cursor_open(&scan->disk, snapshot->view);
+    }
     for (size_t i = 0; i < SNAPSHOT_MAX_RUNS; i++) {
-        const struct run *run = scan->snapshot->runs[i];
+        const struct run *run = snapshot->runs[i];
         scan->runs[i].at_end = true;
         if (run)
-            run_cursor_seek(&scan->runs[i], run, scan->shard, buffer_slice(&scan->prefix));
+            run_cursor_seek(&scan->runs[i], run, scan->shard, buffer_slice(first));
     }
-    return disk_cursor_seek(&scan->disk, buffer_slice(&scan->prefix), error);
+    return disk_cursor_seek(&scan->disk, buffer_slice(first), error);
 }
 
 /* Moves every cursor that stands on the current key. */

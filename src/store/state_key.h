@@ -62,3 +62,14 @@ static inline void disk_key_append(size_t shard, uint32_t space, struct slice by
     buffer_append(out, &sortable, sizeof sortable);
     buffer_put_slice(out, bytes);
 }
+
+/* False if the bytes are too few, or the key is the store's own. The key points into them. */
+static inline bool disk_key_read(struct slice bytes, size_t *shard, struct state_key *key)
+{
+    TRY(bytes.size >= DISK_PREFIX_BYTES);
+    *shard = (uint8_t)bytes.data[0];
+    *key = state_key_of(
+        __builtin_bswap32(load_u32(bytes.data + 1)),
+        (struct slice){bytes.data + DISK_PREFIX_BYTES, bytes.size - DISK_PREFIX_BYTES});
+    return key->space >= FIRST_SPACE;
+}

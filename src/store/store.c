@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "store/envelope.h"
+#include "store/manifest.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,8 +23,9 @@ struct store {
     struct disk *disk;
     char *directory;
     uint64_t last_run;
-    struct run *pending;   /* captured, and perhaps not applied yet */
-    struct buffer dropped; /* of struct space_range, for the next run */
+    struct run *pending;          /* captured, and perhaps not applied yet */
+    struct buffer dropped;        /* of struct space_range, for the next run */
+    struct buffer dropped_shards; /* likewise, a byte each */
     size_t shrink_start;
 };
 
@@ -48,9 +50,9 @@ static bool open_disk(struct store *store, const struct store_config *config, st
     TRY(path_describe(run.text, &info, error));
     if (applied + 1 != store->last_run || info.kind == FILE_MISSING)
         return FAIL_DAMAGED(error, folder.text,
-                            "it holds run %" PRIu64 ", the checkpoint needs run %" PRIu64
+                            "the checkpoint needs run %" PRIu64 ", but %s leads to run %" PRIu64
                             ", and %s does not bridge them",
-                            applied, store->last_run, run.text);
+                            store->last_run, manifest_path(folder.text).text, applied, run.text);
     return (store->pending = run_read(run.text, store->last_run, error)) != NULL;
 }
 
@@ -82,8 +84,12 @@ bool store_recover(struct store *store, struct error *error)
 {
     TRY(store_apply_run(store, error));
     store_persisted(store);
-    struct path uncommitted = run_path(store);
-    return path_remove(uncommitted.text, error);
+    /* A run that is left was not committed, or else RocksDB has it but may not have synced that. */
+    struct path left = run_path(store);
+    struct file_info info;
+    TRY(path_describe(left.text, &info, error));
+    return info.kind == FILE_MISSING ||
+           (disk_make_durable(store->disk, error) && path_remove(left.text, error));
 }
 
 void store_close(struct store *store)
@@ -96,6 +102,7 @@ void store_close(struct store *store)
     run_release(store->pending);
     disk_close(store->disk);
     buffer_free(&store->dropped);
+    buffer_free(&store->dropped_shards);
     free(store->directory);
     free(store);
 }
@@ -114,6 +121,44 @@ bool store_drop(struct store *store, struct space_range spaces, struct error *er
 {
     buffer_append(&store->dropped, &spaces, sizeof spaces);
     return buffer_check(&store->dropped, error);
+}
+
+void store_forget(struct store *store)
+{
+    run_release(store->pending);
+    store->pending = NULL;
+    store->last_run = disk_applied_run(store->disk);
+    buffer_clear(&store->dropped_shards);
+    for (size_t number = 0; number < SHARD_COUNT; number++) {
+        struct store_shard *shard = &store->shards[number];
+        cache_free(&shard->shard.cache);
+        *shard = (struct store_shard){
+            .shard = {.cache.commons = &store->commons, .disk = store->disk, .number = number}};
+    }
+    store_release_memory(store);
+}
+
+bool store_drop_shard(struct store *store, size_t shard, struct error *error)
+{
+    struct disk_view *view = disk_view_open(store->disk, error);
+    TRY(view);
+    struct disk_cursor cursor;
+    struct buffer first = {0};
+    disk_cursor_open(&cursor, view);
+    disk_key_append(shard, FIRST_SPACE, slice_of(""), &first);
+    bool ok = buffer_check(&first, error) && disk_cursor_seek(&cursor, buffer_slice(&first), error);
+    if (ok && !cursor.at_end && (uint8_t)cursor.key.data[0] == shard)
+        buffer_put_byte(&store->dropped_shards, (int)shard);
+    store->shards[shard].shard.is_whole = true;
+    buffer_free(&first);
+    disk_cursor_close(&cursor);
+    disk_view_close(view);
+    return ok && buffer_check(&store->dropped_shards, error);
+}
+
+const struct run *store_pending_run(const struct store *store)
+{
+    return store->pending;
 }
 
 /* Copying changed keys into a run: all of them, or those in some ranges. */
@@ -168,7 +213,7 @@ bool store_capture(struct store *store, struct pool *pool, uint64_t *run_number,
 {
     assert(!store->pending);
     *run_number = store->last_run;
-    if (!store_usage(store).dirty_bytes && !store->dropped.size)
+    if (!store_usage(store).dirty_bytes && !store->dropped.size && !store->dropped_shards.size)
         return true;
     struct copy copy = {.store = store, .run = run_create(store->last_run + 1, error)};
     if (!copy.run || !pool_run(pool, SHARD_COUNT, copy_shard, &copy, error)) {
@@ -182,7 +227,8 @@ bool store_capture(struct store *store, struct pool *pool, uint64_t *run_number,
         cache_forget_dirty(&shard->shard.cache);
     }
     copy.run->dropped = store->dropped;
-    store->dropped = (struct buffer){0};
+    copy.run->dropped_shards = store->dropped_shards;
+    store->dropped = store->dropped_shards = (struct buffer){0};
     store->pending = copy.run;
     store->commons.epoch++;
     *run_number = ++store->last_run;
@@ -262,7 +308,7 @@ static bool compact(struct store_shard *shard, uint32_t idle_ms, struct error *e
 
 struct shrink {
     struct store *store;
-    size_t average_bytes, target_bytes;
+    size_t median_bytes, target_bytes;
     atomic_size_t bytes;
 };
 
@@ -276,7 +322,7 @@ static bool shrink_shard(void *context, size_t worker, size_t turn, struct error
     struct cache *cache = &shard->shard.cache;
     size_t before = cache_bytes(cache);
     size_t unpersisted = cache->dirty_bytes + shard->captured_bytes;
-    if (shrink->bytes <= shrink->target_bytes || before < shrink->average_bytes ||
+    if (shrink->bytes <= shrink->target_bytes || before < shrink->median_bytes ||
         unpersisted > cache->page_bytes / 8 * 7)
         return true;
     TRY(compact(shard, cache_median_idle_ms(cache), error));
@@ -284,10 +330,25 @@ static bool shrink_shard(void *context, size_t worker, size_t turn, struct error
     return true;
 }
 
+static int compare_sizes(const void *a, const void *b)
+{
+    return COMPARE(*(const size_t *)a, *(const size_t *)b);
+}
+
+/* Not the mean: beside one huge shard all others are below that, and would never shrink. */
+static size_t median_shard_bytes(const struct store *store)
+{
+    size_t sizes[SHARD_COUNT];
+    for (size_t number = 0; number < SHARD_COUNT; number++)
+        sizes[number] = cache_bytes(&store->shards[number].shard.cache);
+    qsort(sizes, SHARD_COUNT, sizeof *sizes, compare_sizes);
+    return sizes[SHARD_COUNT / 2];
+}
+
 bool store_shrink(struct store *store, struct pool *pool, size_t target_bytes, struct error *error)
 {
     size_t bytes = store_usage(store).bytes;
-    struct shrink shrink = {store, bytes / SHARD_COUNT, target_bytes, bytes};
+    struct shrink shrink = {store, median_shard_bytes(store), target_bytes, bytes};
     store->shrink_start += SHARD_COUNT / 3;
     return pool_run(pool, SHARD_COUNT, shrink_shard, &shrink, error);
 }
@@ -295,6 +356,11 @@ bool store_shrink(struct store *store, struct pool *pool, size_t target_bytes, s
 void store_release_memory(struct store *store)
 {
     page_pool_release(&store->commons.pages);
+}
+
+void store_forget_blocks(struct store *store)
+{
+    disk_empty_cache(store->disk);
 }
 
 struct tidy {
@@ -320,6 +386,7 @@ bool store_tidy(struct store *store, struct pool *pool, uint32_t idle_ms, struct
 {
     struct tidy tidy = {.store = store, .idle_ms = idle_ms};
     TRY(pool_run(pool, SHARD_COUNT, tidy_shard, &tidy, error));
+    disk_empty_unused_cache(store->disk);
     if (tidy.unloaded_any)
         store_release_memory(store);
     return true;

@@ -33,6 +33,16 @@ void store_set_time(struct store *store, int64_t now_ms);
 /* The spaces' keys are deleted with the next checkpoint. None may be in memory. */
 MUST_CHECK bool store_drop(struct store *store, struct space_range spaces, struct error *error);
 
+/* Forgets all that no applied run has, and unloads the rest. No run may be on its way to the disk.
+ */
+void store_forget(struct store *store);
+/* The same as store_drop for all of a shard, if the disk has any of it. Nothing of the shard may be
+ * in memory, or be put there before the next checkpoint. */
+MUST_CHECK bool store_drop_shard(struct store *store, size_t shard, struct error *error);
+
+/* The run that was captured and is not yet persisted, or NULL. */
+const struct run *store_pending_run(const struct store *store);
+
 /* Copies what has changed into a run, and gives the number that the checkpoint must name. */
 MUST_CHECK bool store_capture(struct store *store, struct pool *pool, uint64_t *run_number,
                               struct error *error);
@@ -62,6 +72,9 @@ MUST_CHECK bool store_shrink(struct store *store, struct pool *pool, size_t targ
                              struct error *error);
 /* Gives the memory of unloaded keys back to the system, instead of keeping it for new ones. */
 void store_release_memory(struct store *store);
+/* RocksDB keeps the blocks that it has read, even of files that are gone, until others need the
+ * room. */
+void store_forget_blocks(struct store *store);
 /* Unloads the persisted keys that have been idle for `idle_ms`, and wins back wasted space. */
 MUST_CHECK bool store_tidy(struct store *store, struct pool *pool, uint32_t idle_ms,
                            struct error *error);

@@ -9,6 +9,9 @@
 
 #include "store/envelope.h"
 
+/* Each has an offset in memory, in every checkpoint and in the status. */
+#define MAX_BUCKETS_IN_ALL ((size_t)2000000)
+
 enum change_flag {
     HAS_BEFORE = 1,
     HAS_AFTER = 2,
@@ -74,25 +77,17 @@ static bool locate(struct locator *locator, const struct change *change, struct 
     return true;
 }
 
-static void list_partition(struct partition *partition, uint64_t position, struct buffer *directory)
-{
-    partition->listed_until = position + 1;
-    buffer_put_sized(directory, slice_of(partition->name));
-    buffer_put_varint(directory, partition->born_at);
-    buffer_put_varint(directory, partition->bucket_count);
-    for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
-        buffer_put_varint(directory, partition->end_offsets[bucket]);
-}
-
 static bool add_partition(struct locator *locator, struct slice name, size_t buckets,
                           struct error *error)
 {
     struct table_progress *progress = locator->progress;
-    if (progress->partition_count >= TABLE_MAX_PARTITIONS) {
+    size_t most = MIN(TABLE_MAX_PARTITIONS, MAX_BUCKETS_IN_ALL / buckets);
+    if (progress->partition_count >= most) {
         error_set(error, ERROR_DATA,
                   "partition \"%s\" would be one more than the %zu that a table can have",
-                  excerpt_of(name).text, TABLE_MAX_PARTITIONS);
-        return FAIL_HINT(error, "set partition_retention, or partition by something coarser");
+                  excerpt_of(name).text, most);
+        return FAIL_HINT(error, "%sset partition_retention, or partition by something coarser",
+                         most < TABLE_MAX_PARTITIONS ? "lower buckets, " : "");
     }
     locator->partition = progress_add(progress, name, progress->log_end, buckets, error);
     return locator->partition != NULL;
@@ -109,8 +104,10 @@ static bool assign_offsets(struct reader changes, struct locator *locator, size_
         TRY(locate(locator, &change, &name, error) &&
             (locator->partition || add_partition(locator, name, new_buckets, error)));
         struct partition *partition = locator->partition;
-        if (partition->listed_until <= position)
-            list_partition(partition, position, directory);
+        if (partition->listed_until <= position) {
+            partition->listed_until = position + 1;
+            partition_save(partition, directory);
+        }
         partition->end_offsets[partition_bucket_of(partition, change.key)] +=
             change_length(locator->router.layout, &change);
     }
@@ -139,7 +136,7 @@ bool changelog_open(struct changelog_reader *reader, struct changelog_place plac
         .limit = place.limit, .locator = {.router.layout = place.layout, .progress = progress}};
     TRY(log_reader_open(&reader->log, place.folder, progress->log_end, place.durable, error));
     progress->log_end = reader->log.position;
-    return true;
+    return file_is_open(&reader->log.file) || log_check_begun(place.folder, error);
 }
 
 void changelog_close(struct changelog_reader *reader)

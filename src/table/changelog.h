@@ -52,8 +52,8 @@ struct changelog_reader {
 };
 
 /* Reads from the progress's `log_end`, where UINT64_MAX is the oldest record there is, and moves
- * the progress along. Offsets that do not follow on are damage. Close the reader even if this
- * fails. */
+ * the progress along. Offsets that do not follow on are damage, and so is a changelog without a
+ * segment. Close the reader even if this fails. */
 MUST_CHECK bool changelog_open(struct changelog_reader *reader, struct changelog_place place,
                                struct table_progress *progress, struct error *error);
 MUST_CHECK bool changelog_next(struct changelog_reader *reader, struct error *error);

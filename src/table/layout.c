@@ -14,7 +14,7 @@ enum stored_kind {
 bool relation_is_stored(const struct relation *relation)
 {
     return relation->kind == RELATION_SOURCE
-               ? relation->key || relation->is_mirrored
+               ? relation->is_changing || relation->is_mirrored
                : relation->kind != RELATION_VIEW && relation->kind != RELATION_SINK;
 }
 
@@ -77,7 +77,8 @@ bool layout_of_rows(const struct relation *relation, struct arena *arena, struct
                     struct error *error)
 {
     *layout = (struct layout){.shape = relation->key ? TABLE_KEYED : TABLE_BAG,
-                              .schema = relation->schema};
+                              .schema = relation->schema,
+                              .may_gain_columns = relation->is_mirrored && relation->key};
     return key_by_columns(layout, relation->key, relation->key_count, arena, error);
 }
 
@@ -167,7 +168,11 @@ bool layout_read_row(const struct layout *layout, struct slice key, struct slice
     TRY(layout_read_key(layout, key, arena, columns, row, error));
     struct reader packed = reader_of(layout->shape == TABLE_BAG ? key : image);
     for (size_t column = 0; column < layout->schema.count; column++) {
-        if (!layout->read_from_key[column])
+        if (layout->read_from_key[column])
+            continue;
+        if (layout->may_gain_columns && !reader_left(&packed))
+            columns[column][row] = VALUE_NULL;
+        else
             value_unpack(layout->schema.columns[column].type.id, &packed, &columns[column][row]);
     }
     return (!packed.failed && reader_left(&packed) <= layout->mark_count) ||

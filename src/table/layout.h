@@ -28,6 +28,9 @@ struct layout {
     /* A stored image ends with this many bytes that are the merge engine's. They are in the image,
      * and not in the key's state, so that undo restores them. */
     size_t mark_count;
+    /* An image may end before the columns that were added after it was stored. They read as NULL.
+     */
+    bool may_gain_columns;
     const size_t *partition_columns;
     size_t partition_count;
 };

@@ -27,19 +27,22 @@ bool progress_copy(const struct table_progress *from, struct table_progress *to,
     return ok;
 }
 
+void partition_save(const struct partition *partition, struct buffer *out)
+{
+    buffer_put_sized(out, slice_of(partition->name));
+    buffer_put_varint(out, partition->born_at);
+    buffer_put_varint(out, partition->bucket_count);
+    for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
+        buffer_put_varint(out, partition->end_offsets[bucket]);
+}
+
 void progress_save(const struct table_progress *progress, struct buffer *out)
 {
     buffer_put_varint(out, progress->log_end);
     buffer_put_varint(out, progress->appended_rows);
     buffer_put_varint(out, progress->partition_count);
-    for (size_t i = 0; i < progress->partition_count; i++) {
-        const struct partition *partition = progress->partitions[i];
-        buffer_put_sized(out, slice_of(partition->name));
-        buffer_put_varint(out, partition->born_at);
-        buffer_put_varint(out, partition->bucket_count);
-        for (size_t bucket = 0; bucket < partition->bucket_count; bucket++)
-            buffer_put_varint(out, partition->end_offsets[bucket]);
-    }
+    for (size_t i = 0; i < progress->partition_count; i++)
+        partition_save(progress->partitions[i], out);
 }
 
 bool progress_load(struct reader *reader, struct table_progress *progress, struct error *error)
@@ -92,6 +95,19 @@ void progress_remove(struct table_progress *progress, struct slice name)
     free(partition);
 }
 
+static bool make_room(struct table_progress *progress)
+{
+    if (progress->partition_count < progress->partition_capacity)
+        return true;
+    size_t capacity = MAX(2 * progress->partition_capacity, 1);
+    struct partition **all = realloc(progress->partitions, capacity * sizeof(struct partition *));
+    if (!all)
+        return false;
+    progress->partitions = all;
+    progress->partition_capacity = capacity;
+    return true;
+}
+
 struct partition *progress_add(struct table_progress *progress, struct slice name, uint64_t born_at,
                                size_t bucket_count, struct error *error)
 {
@@ -100,11 +116,9 @@ struct partition *progress_add(struct table_progress *progress, struct slice nam
         return NULL;
     }
     progress_remove(progress, name);
-    struct partition **all =
-        realloc(progress->partitions, (progress->partition_count + 1) * sizeof(struct partition *));
-    if (!all)
+    if (!make_room(progress))
         return FAIL_MEMORY_NULL(error);
-    progress->partitions = all;
+    struct partition **all = progress->partitions;
     struct partition *made =
         calloc(1, sizeof *made + bucket_count * sizeof(uint64_t) + name.size + 1);
     if (!made)

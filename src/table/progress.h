@@ -22,7 +22,7 @@ struct table_progress {
     uint64_t log_end;
     uint64_t appended_rows;
     struct partition **partitions; /* by name */
-    size_t partition_count;
+    size_t partition_count, partition_capacity;
 };
 
 void progress_free(struct table_progress *progress);
@@ -40,6 +40,9 @@ MUST_CHECK struct partition *progress_add(struct table_progress *progress, struc
                                           uint64_t born_at, size_t bucket_count,
                                           struct error *error);
 void progress_remove(struct table_progress *progress, struct slice name);
+
+/* As both a saved progress and a changelog's record list it. */
+void partition_save(const struct partition *partition, struct buffer *out);
 
 /* The one mapping of a key to its bucket, for writes, undo and readers alike. */
 size_t partition_bucket_of(const struct partition *partition, struct slice key);

@@ -1,6 +1,6 @@
 /* Finds the partition of a row. A partition is named by its values as text; several are joined by
- * "/", with a "\" before each "/" or "\" in them. NULL is "\N". A table that is not partitioned has
- * one partition, named "". */
+ * "/", with a "\" before each "/" or "\" in them. NULL is "\N". A single NOT NULL column needs no
+ * such escapes, and gets none. A table that is not partitioned has one partition, named "". */
 #pragma once
 
 #include "table/layout.h"

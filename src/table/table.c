@@ -17,7 +17,9 @@ static bool open_log(struct table *table, const struct table_config *config, str
     const char *folder = config->folder;
     struct table_progress *progress = table->progress;
     struct changelog_place place = {folder, table->layout, progress->log_end, UINT64_MAX};
-    TRY(changelog_catch_up(place, progress, error));
+    /* Followers have seen all that was announced, so it must be there to be undone. */
+    TRY(config->is_new || (log_find_synced(folder, &place.durable, error) &&
+                           changelog_catch_up(place, progress, error)));
     if (!table->layout->partition_count && !progress->partition_count)
         TRY(progress_add(progress, slice_of(""), 0, table->options.buckets, error));
 
@@ -27,7 +29,9 @@ static bool open_log(struct table *table, const struct table_config *config, str
         .age_ms = table->options.retention_ms < 0 ? INT64_MAX : table->options.retention_ms / 4,
     };
     uint64_t shown_end = config->shown_end;
+    /* A changelog has a segment from the start, so that its loss does not pass for no changes. */
     TRY(log_writer_open(&table->log, folder, progress->log_end, limits, error) &&
+        (!config->is_new || log_start_segment(&table->log, error)) &&
         (shown_end == UINT64_MAX || log_find_synced(folder, &shown_end, error)));
     table->log.announce_limit = shown_end;
     return log_sync(&table->log, error);
@@ -75,6 +79,8 @@ bool table_open(const struct table_config *config, size_t memory_bytes, struct t
     made->progress = config->progress;
     made->publisher = config->publisher;
     made->lane_count = config->lane_count;
+    if (!config->folder)
+        return true;
 
     struct table_progress baseline = {0};
     bool ok = progress_copy(made->progress, &baseline, error) && open_log(made, config, error) &&

@@ -13,13 +13,14 @@ struct table_options {
 };
 
 struct table_config {
-    const char *folder; /* of its changelog */
+    const char *folder; /* of its changelog; NULL if it has none, since it shows only checkpoints */
     const struct layout *layout;
     struct table_options options;
     struct table_progress *progress; /* starts at the baseline, and is moved along */
     struct publisher *publisher;
     size_t lane_count;
     uint64_t shown_end; /* see table_show_up_to */
+    bool is_new;        /* no checkpoint has it */
 };
 
 /* Lanes write side by side, so each has its own lines in the CPU's cache. */
@@ -60,7 +61,8 @@ static inline struct changelog_place table_place(const struct table *table)
 /* Between two flushes, all changes of one key must come from one lane. */
 static inline void table_log(struct table *table, size_t lane, const struct change *change)
 {
-    changelog_add(&table->lanes[lane].record, change);
+    if (table->log.folder)
+        changelog_add(&table->lanes[lane].record, change);
 }
 
 /* Hands the lanes' changes to the publisher, which holds them until it is told to release. */

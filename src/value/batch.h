@@ -12,6 +12,9 @@ struct selection {
     size_t count;
 };
 
+/* Only on its way from a source into its table: a retraction whose row the next one replaces. */
+#define WEIGHT_REPLACED (-2)
+
 struct batch {
     /* columns[c][row]. A column that nothing reads may be NULL. */
     struct value **columns;

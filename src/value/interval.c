@@ -105,7 +105,7 @@ bool interval_divide(struct interval interval, double divisor, struct interval *
                      struct error *error)
 {
     if (divisor == 0)
-        return FAIL(error, ERROR_DATA, "division by zero");
+        return FAIL_DIVISION_BY_ZERO(error);
     return spill_fractions(interval.months / divisor, interval.days / divisor,
                            (double)interval.micros / divisor, result, error);
 }

@@ -158,7 +158,10 @@ static bool write_number(struct parser *parser, const struct decimal *decimal)
     int64_t scale = decimal_scale(decimal);
     int64_t start = first >= 0 && first < point ? first : point - 1;
     if (point - start > NUMBER_MAX_WHOLE_DIGITS || scale > NUMERIC_MAX_SCALE)
-        return FAIL(parser->error, ERROR_DATA, "value overflows numeric format");
+        return FAIL(parser->error, ERROR_DATA,
+                    "value overflows numeric format: a number in jsonb can have %d digits before "
+                    "its point, and %d after it",
+                    NUMBER_MAX_WHOLE_DIGITS, NUMERIC_MAX_SCALE);
     if (decimal->negative && first >= 0)
         buffer_put_byte(&parser->out, '-');
     for (int64_t i = start; i < point + scale; i++) {

@@ -13,6 +13,7 @@
 #include "value/datetime.h"
 #include "value/jsonb.h"
 #include "value/numeric.h"
+#include "value/range.h"
 
 #include <math.h>
 
@@ -66,7 +67,7 @@ static void append_loose_numeric(const struct value *value, struct buffer *out)
     append_number(value->coefficient * numeric_powers_of_ten[NUMERIC_MAX_DIGITS - digits], out);
 }
 
-static void append_text(struct slice text, struct buffer *out)
+static inline void append_text(struct slice text, struct buffer *out)
 {
     char *to = buffer_reserve(out, text.size + 1);
     if (!to)
@@ -153,6 +154,22 @@ void key_append(struct type type, const struct value *value, struct buffer *out)
     }
 }
 
+void key_append_rows(const struct column *columns, size_t column_count, const struct batch *batch,
+                     struct buffer *out, size_t *starts)
+{
+    for (size_t i = 0; i < batch->selected.count; i++) {
+        starts[i] = out->size;
+        for (size_t c = 0; c < column_count; c++) {
+            const struct value *value = &batch->columns[c][batch->selected.rows[i]];
+            if (columns[c].type.id == TYPE_TEXT && !value->is_null)
+                append_text(value->bytes, out);
+            else
+                key_append(columns[c].type, value, out);
+        }
+    }
+    starts[batch->selected.count] = out->size;
+}
+
 static void skip_loose(enum type_id type, struct reader *reader)
 {
     if (type == TYPE_JSONB)
@@ -189,4 +206,5 @@ void key_read(struct type type, struct reader *reader, struct arena *arena, stru
     } else {
         value->integer = (int64_t)read_number(reader);
     }
+    range_check_read(type.id, reader, value);
 }

@@ -28,7 +28,9 @@ static bool parse_long(struct type type, struct slice text, struct value *result
         return fail_spelling(text, error);
     int64_t scale = type.has_scale ? type.scale : decimal_scale(&decimal);
     if (scale > NUMERIC_MAX_SCALE)
-        return FAIL(error, ERROR_DATA, "value overflows numeric format");
+        return FAIL(error, ERROR_DATA,
+                    "value overflows numeric format: it has more than %d decimal places",
+                    NUMERIC_MAX_SCALE);
 
     struct value number = {.scale = (int16_t)scale};
     int64_t first = decimal_first_significant(&decimal);

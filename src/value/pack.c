@@ -8,6 +8,8 @@
  */
 #include "value/pack.h"
 
+#include "value/range.h"
+
 void value_pack(enum type_id type, const struct value *value, struct buffer *out)
 {
     bool has_bytes = !value->is_null && type_has_bytes(type);
@@ -53,6 +55,7 @@ void value_unpack(enum type_id type, struct reader *reader, struct value *value)
     } else if (type == TYPE_NUMERIC) {
         value->scale = (int16_t)((reader_varint(reader) - 1) & INT16_MAX);
         value->coefficient = unpack_wide(reader);
+        range_check_read(TYPE_NUMERIC, reader, value);
     } else if (type == TYPE_REAL || type == TYPE_DOUBLE) {
         unpack_fixed(reader, &value->real, sizeof value->real);
     } else if (type == TYPE_UUID) {
@@ -65,5 +68,6 @@ void value_unpack(enum type_id type, struct reader *reader, struct value *value)
     } else {
         int128 moved = unpack_wide(reader);
         value->integer = (int64_t)(moved - (moved > 0));
+        range_check_read(type, reader, value);
     }
 }

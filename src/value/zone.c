@@ -119,26 +119,31 @@ static int64_t unix_seconds(int64_t timestamp)
     return floor_divide(timestamp, MICROS_PER_SECOND) - UNIX_TO_TIMESTAMP_SECONDS;
 }
 
+/* The offset at a time on the zone's clocks. One that is repeated counts as its second turn. */
+static int local_offset(const struct zone *zone, int64_t time)
+{
+    /* Offsets are under a day and changes are days apart, so only one change can matter. */
+    struct zone_period before = period_at(zone, time - SECONDS_PER_DAY);
+    if (before.until > time + SECONDS_PER_DAY)
+        return before.seconds_east;
+    int after = period_at(zone, before.until).seconds_east;
+    return time - after >= before.until ? after : before.seconds_east;
+}
+
 int128 zone_to_local(const struct zone *zone, int64_t utc)
 {
     int64_t time = unix_seconds(utc);
     int east = period_at(zone, time).seconds_east;
+    /* For an abbreviation that its zone never uses, PostgreSQL goes by the clocks. */
     if (zone->abbreviation)
-        east = abbreviation_offset(zone, time, east);
+        east = abbreviation_offset(zone, time, local_offset(zone, time + east));
     return (int128)utc + east * MICROS_PER_SECOND;
 }
 
 int128 zone_to_utc(const struct zone *zone, int64_t local)
 {
-    /* Offsets are under a day and changes are days apart, so only one change can matter. */
     int64_t time = unix_seconds(local);
-    struct zone_period before = period_at(zone, time - SECONDS_PER_DAY);
-    int east = before.seconds_east;
-    if (before.until <= time + SECONDS_PER_DAY) {
-        int after = period_at(zone, before.until).seconds_east;
-        if (time - after >= before.until)
-            east = after;
-    }
+    int east = local_offset(zone, time);
     if (zone->abbreviation)
         east = abbreviation_offset(zone, time - east, east);
     return (int128)local - east * MICROS_PER_SECOND;

@@ -7,7 +7,7 @@
  *           1, start of name 1), the names, then leap seconds and flags that are not needed
  *   footer  a POSIX rule for all later times, between two line feeds
  */
-#include "base/file.h"
+#include "base/installation.h"
 #include "value/time_scan.h"
 #include "value/zone_data.h"
 
@@ -142,15 +142,25 @@ static bool descend(struct path *path, struct slice name, struct file_info *info
     return listed && path_describe(path->text, info, error);
 }
 
+/* The system's zones are kept up to date, so the wheel's copy is only for a system without any. */
+static bool find_zones(struct path *path, struct file_info *info, struct error *error)
+{
+    TRY(path_describe(ZONE_FOLDER, info, error));
+    if (info->kind == FILE_MISSING && installation_find("zoneinfo", path))
+        return path_describe(path->text, info, error);
+    *path = path_of(ZONE_FOLDER);
+    return true;
+}
+
 bool zone_file_load(struct slice name, struct arena *arena, struct zone *zone, bool *found,
                     struct error *error)
 {
     *found = false;
     if (!is_safe_name(name))
         return true;
-    struct path path = path_of(ZONE_FOLDER);
+    struct path path;
     struct file_info info;
-    TRY(path_describe(path.text, &info, error));
+    TRY(find_zones(&path, &info, error));
     struct reader rest = reader_of(name);
     for (; info.kind == FILE_FOLDER && !reader_finished(&rest); scan_byte(&rest, '/'))
         TRY(descend(&path, scan_while(&rest, is_in_name), &info, error));

@@ -7,6 +7,7 @@ from typing import Self
 
 import psycopg
 
+from support.failpoints import Failpoints
 from support.pawl import Pawl, Status, wait_for
 from support.postgres import Database, connect
 
@@ -45,6 +46,20 @@ def write_pipeline(pawl: Pawl, source: Database, target: Database, batch_rows: i
         CREATE TABLE report () WITH (connector = 'postgres', url = '{target.url}');
         INSERT INTO report SELECT * FROM totals;""")
     pawl.pipeline("\n".join(lines))
+
+
+def load_half(pawl: Pawl, failpoints: Failpoints, source: Database, target: Database) -> None:
+    """Leaves a killed run that had loaded a part of `items`, and has changes to it in its spool."""
+    create_tables(source, 30)
+    write_pipeline(pawl, source, target, batch_rows=10)
+    failpoints.arm("batch_read", "stop", after=1)
+    pawl.start()
+    failpoints.wait("batch_read", times=2)
+    source.execute("UPDATE items SET amount = 1")
+    lsn = source.value("SELECT pg_logical_emit_message(true, 'test', '') - '0/0'")
+    pawl.wait_until(lambda now: now["sources"][0]["splits"][0]["committed"] > lsn)
+    pawl.kill()
+    failpoints.disarm("batch_read")
 
 
 def rows_of(database: Database, query: str) -> list[str]:

@@ -19,6 +19,9 @@ class Failpoints:
     def disarm(self, name: str) -> None:
         (self.folder / name).unlink()
 
+    def count(self, name: str) -> int:
+        """How often it was reached since it was armed."""
+        return (self.folder / f"{name}.reached").stat().st_size
+
     def wait(self, name: str, times: int = 1) -> None:
-        reached = self.folder / f"{name}.reached"
-        wait_for(lambda: reached.stat().st_size >= times, lambda: f"the failpoint {name}")
+        wait_for(lambda: self.count(name) >= times, lambda: f"the failpoint {name}")

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -164,6 +164,10 @@ class Pawl:
     def spawn(self, *arguments: Argument, **options: Any) -> Process:
         return self.spawn_program(self.binary, *arguments, **options)
 
+    def entered(self, context: AbstractContextManager[T]) -> T:
+        """It is left when this instance is."""
+        return self._cleanup.enter_context(context)
+
     def closing(self, file: IO[Any]) -> IO[Any]:
         return self._cleanup.enter_context(file)
 
@@ -222,6 +226,10 @@ class Pawl:
         """The entries that are there now; without arguments, from the start."""
         result = self.command("tail", table, "--once", *(arguments or ["--from-start"]))
         return [json.loads(line, parse_float=Decimal) for line in result.stdout.split("\n")[:-1]]
+
+    def largest_segment(self) -> Path:
+        """Of any changelog."""
+        return max(self.state.glob("tables/*/*.log"), key=lambda path: path.stat().st_size)
 
     def verify(self) -> Result:
         return self.command("verify")

@@ -1,6 +1,5 @@
-/* Fuzzes the fast decoders against their scalar twin. The fast decoder gets windows that are cut at
- * random, so the cuts are shown not to matter either. */
-#include "format/decoder.h"
+/* Compares the fast decoders with their scalar twin, on long files that are nearly well-formed. */
+#include "../fuzz/twins.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -16,7 +15,7 @@ struct fuzz {
     uint64_t state;
     size_t rounds;
 
-    bool is_json, is_spaced;
+    bool is_json, is_spaced, is_shuffled, has_nested;
     char delimiter;
     size_t oddness; /* one choice in this many is an odd one */
     struct column columns[MAX_COLUMNS];
@@ -178,19 +177,42 @@ static void put_value(struct fuzz *fuzz, enum type_id type)
     buffer_put_string(&fuzz->file, is_quoted ? "\"" : "");
 }
 
+static void put_nested(struct fuzz *fuzz, size_t levels)
+{
+    static const enum type_id types[] = {TYPE_TEXT, TYPE_NUMERIC, TYPE_BOOLEAN};
+    const char *space = fuzz->is_spaced ? " " : "";
+    bool is_object = below(fuzz, 2);
+    buffer_put_byte(&fuzz->file, is_object ? '{' : '[');
+    for (size_t left = below(fuzz, 4); left > 0; left--) {
+        buffer_printf(&fuzz->file, "%s%s", is_object ? "\"k\":" : "", is_object ? space : "");
+        if (levels && below(fuzz, 2))
+            put_nested(fuzz, levels - 1);
+        else
+            put_value(fuzz, PICK(fuzz, types));
+        buffer_printf(&fuzz->file, "%s%s", left > 1 ? "," : "", left > 1 ? space : "");
+    }
+    buffer_put_byte(&fuzz->file, is_object != is_odd(fuzz) ? '}' : ']');
+}
+
 static void put_object(struct fuzz *fuzz)
 {
     static const char *const other_keys[] = {"ID", "Amount", "unitPrice", "extra", "\\u0061", ""};
     const char *space = fuzz->is_spaced ? " " : "";
     size_t count = fuzz->shape.schema.count;
+    size_t written = 0;
     buffer_put_byte(&fuzz->file, '{');
-    for (size_t c = 0, written = 0; c < count; c += !is_odd(fuzz)) {
+    for (size_t c = 0; c < count; c += !is_odd(fuzz)) {
         if (is_odd(fuzz))
             continue;
-        const struct column *column = &fuzz->columns[is_odd(fuzz) ? below(fuzz, count) : c];
+        bool is_moved = fuzz->is_shuffled || is_odd(fuzz);
+        const struct column *column = &fuzz->columns[is_moved ? below(fuzz, count) : c];
         buffer_printf(&fuzz->file, "%s%s\"%s\":%s", written++ ? "," : "", space,
                       is_odd(fuzz) ? PICK(fuzz, other_keys) : column->name, space);
         put_value(fuzz, column->type.id);
+    }
+    if (fuzz->has_nested) {
+        buffer_printf(&fuzz->file, "%s\"nested\":%s", written ? "," : "", space);
+        put_nested(fuzz, 3);
     }
     buffer_printf(&fuzz->file, "%s}", space);
 }
@@ -234,9 +256,11 @@ static void damage(struct fuzz *fuzz, size_t start)
 static void write_file(struct fuzz *fuzz)
 {
     static const char *const line_ends[] = {"\n", "\n", "\r\n", "\r"};
-    static const size_t oddnesses[] = {6, 30, 30, 300};
+    static const size_t oddnesses[] = {6, 30, 30, 300, 3000};
     fuzz->oddness = PICK(fuzz, oddnesses);
     fuzz->is_spaced = below(fuzz, 3) == 0;
+    fuzz->is_shuffled = below(fuzz, 3) == 0;
+    fuzz->has_nested = below(fuzz, 3) == 0;
     fuzz->delimiter = ",,;\t|"[below(fuzz, 5)];
     const char *line_end = PICK(fuzz, line_ends);
     bool has_spare = below(fuzz, 8) == 0;
@@ -258,136 +282,14 @@ static void write_file(struct fuzz *fuzz)
     buffer_put_string(&fuzz->file, below(fuzz, 2) ? line_end : "");
 }
 
-/* A copy of its own, so that a sanitizer sees any read past the padding. */
-static struct window cut_window(struct fuzz *fuzz, size_t offset, size_t size)
-{
-    size = MIN(size, fuzz->file.size - offset);
-    char *copy = malloc(size + WINDOW_PADDING);
-    assert(copy);
-    memcpy(copy, buffer_slice(&fuzz->file).data + offset, size);
-    memset(copy + size, "\n\"0,}x"[below(fuzz, 6)], WINDOW_PADDING);
-    return (struct window){{copy, size}, offset + size == fuzz->file.size};
-}
-
-/* Where a reading of the file has got to, and all that it has found. */
-struct reading {
-    struct dialect *dialect;
-    struct decoder *decoder;
-    bool is_twin;
-    struct preamble at;
-    struct buffer story;
-    size_t rows;
-};
-
-static void tell_place(const struct fuzz *fuzz, struct preamble window, struct record_place place,
-                       struct reading *reading)
-{
-    size_t offset = window.bytes + place.offset;
-    buffer_printf(&reading->story, "byte %zu, line %zu: ", offset,
-                  (size_t)(window.lines + place.line));
-    decoder_record_text(reading->decoder, (struct slice){fuzz->file.data + offset, place.size},
-                        &reading->story);
-}
-
-static void tell_batch(const struct fuzz *fuzz, const struct decoded *decoded,
-                       struct reading *reading)
-{
-    for (size_t row = 0; row < decoded->batch.selected.count; row++, reading->rows++) {
-        tell_place(fuzz, reading->at, decoder_place(reading->decoder, row), reading);
-        for (size_t c = 0; c < fuzz->shape.schema.count; c++) {
-            buffer_put_byte(&reading->story, ' ');
-            if (fuzz->needed[c])
-                value_format_json(fuzz->columns[c].type.id, &decoded->batch.columns[c][row],
-                                  &reading->story);
-        }
-        buffer_put_byte(&reading->story, '\n');
-    }
-    reading->at.bytes += decoded->consumed;
-    reading->at.lines += decoded->lines;
-}
-
-static bool renew_decoder(const struct fuzz *fuzz, struct reading *reading)
-{
-    struct error error;
-    decoder_destroy(reading->decoder);
-    reading->decoder = decoder_create(&fuzz->shape, reading->dialect, &error);
-    if (reading->decoder && reading->is_twin)
-        decoder_use_scalar_twin(reading->decoder);
-    return reading->decoder != NULL;
-}
-
-static bool settle(struct fuzz *fuzz, struct reading *reading)
-{
-    struct window rest = cut_window(fuzz, reading->at.bytes, SIZE_MAX);
-    size_t consumed;
-    bool settled = false;
-    struct error error;
-    assert_true(dialect_settle(reading->dialect, &fuzz->shape, rest, &consumed, &settled, &error));
-    free((char *)rest.bytes.data);
-    return settled && renew_decoder(fuzz, reading);
-}
-
-static void read_records(struct fuzz *fuzz, struct reading *reading)
-{
-    for (size_t least = 0; reading->at.bytes < fuzz->file.size;) {
-        size_t size = least + (reading->is_twin ? 4 * KIB : below(fuzz, 1U << below(fuzz, 19)));
-        struct window window = cut_window(fuzz, reading->at.bytes, size);
-        size_t start_limit =
-            reading->is_twin || below(fuzz, 2) ? SIZE_MAX : 1 + below(fuzz, size + 1);
-        struct decoded decoded;
-        struct error error;
-        assert_true(decoder_run(reading->decoder, window, start_limit, &decoded, &error));
-        struct preamble window_start = reading->at;
-        tell_batch(fuzz, &decoded, reading);
-        free((char *)window.bytes.data);
-        least = decoded.consumed ? 0 : MIN(2 * size, fuzz->file.size);
-        if (decoded.stop == DECODE_BAD_RECORD ||
-            (decoded.stop == DECODE_UNSETTLED && !settle(fuzz, reading))) {
-            tell_place(fuzz, window_start, decoded.bad, reading);
-            buffer_printf(&reading->story, " is bad: %s\n", decoded.reason.message);
-            reading->at.bytes += decoded.bad.size;
-            reading->at.lines += decoded.bad_lines;
-        }
-    }
-}
-
-static struct reading read_file(struct fuzz *fuzz, bool is_twin)
-{
-    struct reading reading = {.is_twin = is_twin};
-    struct window whole = cut_window(fuzz, 0, SIZE_MAX);
-    struct error error;
-    assert_true(dialect_detect(&fuzz->shape, fuzz->is_json ? "fuzz.jsonl" : "fuzz.csv", whole,
-                               &reading.dialect, &reading.at, &error));
-    free((char *)whole.bytes.data);
-    if (reading.dialect && renew_decoder(fuzz, &reading))
-        read_records(fuzz, &reading);
-    decoder_destroy(reading.decoder);
-    dialect_destroy(reading.dialect);
-    return reading;
-}
-
-static void assert_same_story(struct slice twin, struct slice fast)
-{
-    size_t line = 0;
-    for (size_t at = 0; at < MIN(twin.size, fast.size) && twin.data[at] == fast.data[at]; at++)
-        line = twin.data[at] == '\n' ? at + 1 : line;
-    if (!slice_equal(twin, fast))
-        fail_msg("twin: %.*s\nfast: %.*s", (int)MIN(twin.size - line, 400), twin.data + line,
-                 (int)MIN(fast.size - line, 400), fast.data + line);
-}
-
 static void compare_on_random_files(struct fuzz *fuzz)
 {
     size_t rows = 0;
     for (size_t round = 0; round < fuzz->rounds; round++) {
         choose_shape(fuzz);
         write_file(fuzz);
-        struct reading twin = read_file(fuzz, true);
-        struct reading fast = read_file(fuzz, false);
-        assert_same_story(buffer_slice(&twin.story), buffer_slice(&fast.story));
-        rows += twin.rows;
-        buffer_free(&twin.story);
-        buffer_free(&fast.story);
+        rows += twins_compare(&fuzz->shape, fuzz->is_json ? "fuzz.jsonl" : "fuzz.csv",
+                              buffer_slice(&fuzz->file), fuzz->state);
     }
     buffer_free(&fuzz->file);
     arena_free(&fuzz->arena);

@@ -1,46 +1,12 @@
 /* pawl.h as an embedding program uses it, on pipelines from the test harness. */
-#include "pawl.h"
+#include "checks.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #define SECONDS INT64_C(1000000)
 #define SOURCE "CREATE TABLE t (k text NOT NULL, n int, at timestamp) WITH (connector = 'app'"
 #define COUNTS "CREATE TABLE counts (k text, n int) WITH (handler = 'count', input = 't', key = 'k'"
-
-static void succeeds(pawl_error *error)
-{
-    if (error)
-        fail_msg("%s", pawl_error_message(error));
-}
-
-static void fails(pawl_error *error, const char *reason)
-{
-    assert_non_null(error);
-    if (!strstr(pawl_error_message(error), reason))
-        fail_msg("%s", pawl_error_message(error));
-    pawl_error_free(error);
-}
-
-static void assert_rows(pawl_pipeline *pipeline, const char *sql, const char *expected)
-{
-    char found[1000] = "";
-    pawl_result *result;
-    bool has_row;
-    succeeds(pawl_query(pawl_pipeline_state_directory(pipeline), sql, &result));
-    for (succeeds(pawl_result_next(result, &has_row)); has_row;
-         succeeds(pawl_result_next(result, &has_row))) {
-        const char *line;
-        succeeds(pawl_result_line(result, PAWL_LINE_CSV, &line));
-        strncat(found, line, sizeof found - strlen(found) - 1);
-    }
-    pawl_result_close(result);
-    assert_string_equal(found, expected);
-}
 
 static void emit_count(pawl_context *context, const char *timer, int64_t time_us)
 {
@@ -218,6 +184,47 @@ static void a_missing_handler_is_refused(void **state)
     pawl_pipeline_close(pipeline);
 }
 
+static void a_sum_of_floats_is_rounded_once(void **state)
+{
+    (void)state;
+    pawl_pipeline *pipeline;
+    succeeds(pawl_test_open("CREATE TABLE t (x float8) WITH (connector = 'app');"
+                            "CREATE MATERIALIZED VIEW v AS SELECT sum(x) FROM t;",
+                            &pipeline));
+    /* These two end halfway between two doubles, so that anything more tips the sum. */
+    succeeds(pawl_test_push(pipeline, "t", "{\"x\": 1}"));
+    succeeds(pawl_test_push(pipeline, "t", "{\"x\": \"1.1102230246251565e-16\"}"));
+    assert_rows(pipeline, "SELECT * FROM v", "1\n");
+    succeeds(pawl_test_push(pipeline, "t", "{\"x\": \"1e-80\"}"));
+    assert_rows(pipeline, "SELECT * FROM v", "1.0000000000000002\n");
+    pawl_pipeline_close(pipeline);
+}
+
+static void a_column_can_be_set_to_a_part_of_itself(void **state)
+{
+    (void)state;
+    pawl_pipeline *pipeline;
+    pawl_feed *feed;
+    pawl_row *row;
+    bool has_worked;
+    size_t size;
+    succeeds(pawl_test_open("CREATE TABLE t (b bytea) WITH (connector = 'app');"
+                            "CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM t;",
+                            &pipeline));
+    succeeds(pawl_pipeline_step(pipeline, &has_worked));
+    succeeds(pawl_feed_open(pipeline, "t", &feed));
+    succeeds(pawl_feed_new_row(feed, &row));
+    pawl_row_set_bytes(row, 0, "0123456789", 10);
+    const char *bytes = pawl_row_get_bytes(row, 0, &size);
+    pawl_row_set_bytes(row, 0, bytes + 1, size - 1);
+    bytes = pawl_row_get_bytes(row, 0, &size);
+    assert_int_equal(size, 9);
+    assert_memory_equal(bytes, "123456789", size);
+    pawl_row_free(row);
+    pawl_feed_close(feed);
+    pawl_pipeline_close(pipeline);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +234,8 @@ int main(void)
         cmocka_unit_test(two_pipelines_run_in_one_process),
         cmocka_unit_test(a_failure_in_a_test_stays),
         cmocka_unit_test(a_missing_handler_is_refused),
+        cmocka_unit_test(a_sum_of_floats_is_rounded_once),
+        cmocka_unit_test(a_column_can_be_set_to_a_part_of_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

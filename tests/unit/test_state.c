@@ -1,4 +1,5 @@
 /* Key encodings, sorting and ordered sets, against plain models. */
+#include "base/file.h"
 #include "operator/ordered_set.h"
 #include "store/key_sort.h"
 #include "store/store.h"
@@ -178,6 +179,37 @@ static void ordered_set_knows_its_ends(void **state)
     arena_free(&arena);
 }
 
+static void fill_shard(struct store *store, size_t shard, uint64_t count)
+{
+    static const char value[1000];
+    struct error error;
+    for (uint64_t i = 0; i < count; i++) {
+        struct state_key key = state_key_of(FIRST_SPACE, (struct slice){(char *)&i, sizeof i});
+        assert_true(shard_put(store_shard(store, shard), &key, (struct slice){value, sizeof value},
+                              &error));
+    }
+}
+
+static void small_shards_shrink_beside_a_huge_one(void **state)
+{
+    (void)state;
+    struct error error;
+    struct path folder;
+    assert_true(path_temporary(&folder, &error) && folder_ensure(folder.text, &error));
+    struct store *store = store_open(&(struct store_config){folder.text, 0, MIB, 0}, &error);
+    assert_non_null(store);
+    fill_shard(store, 0, 10000);
+    for (size_t shard = 1; shard < SHARD_COUNT; shard++)
+        fill_shard(store, shard, 20);
+    uint64_t run;
+    assert_true(store_capture(store, NULL, &run, &error) && store_apply_run(store, &error));
+    store_persisted(store);
+    assert_true(store_shrink(store, NULL, 0, &error));
+    assert_true(store_shard(store, 1)->cache.count < 20);
+    store_close(store);
+    assert_true(path_remove(folder.text, &error));
+}
+
 int main(void)
 {
     const char *seed = getenv("PAWL_SEED");
@@ -187,6 +219,7 @@ int main(void)
         cmocka_unit_test(keys_sort_as_values_do),
         cmocka_unit_test(key_sort_orders_by_space_and_bytes),
         cmocka_unit_test(ordered_set_knows_its_ends),
+        cmocka_unit_test(small_shards_shrink_beside_a_huge_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,14 +3,15 @@
 #include "connector/app/app_source.h"
 
 #include "base/bell.h"
+#include "base/suggestion.h"
 #include "base/thread.h"
+#include "base/versions.h"
 #include "format/output.h"
 #include "value/pack.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define POSITION_VERSION 1
 #define QUEUE_MAX_BYTES (2 * MIB)
 
 struct app_source {
@@ -36,13 +37,15 @@ struct app_source {
 
 static bool check(const struct relation *relation, struct error *error)
 {
+    static const char *const names[] = {"event_time", "max_delay", "idle_after", NULL};
     for (size_t i = 0; i < relation->options.count; i++) {
         const struct option *option = &relation->options.options[i];
         if (source_is_common_option(option->name))
             continue;
         error_set(error, ERROR_INVALID, "%s: an app source has no option \"%s\"", option->place,
                   excerpt_of(slice_of(option->name)).text);
-        return FAIL_HINT(error, "it takes only event_time, max_delay and idle_after");
+        error_set_hint(error, "it takes only event_time, max_delay and idle_after");
+        return suggest_among(names, option->name, error);
     }
     return true;
 }
@@ -50,10 +53,14 @@ static bool check(const struct relation *relation, struct error *error)
 static bool read_position(struct slice position, uint64_t *sequence, struct error *error)
 {
     struct reader reader = reader_of(position);
-    bool is_known = reader_byte(&reader) == POSITION_VERSION;
+    uint8_t version = reader_byte(&reader);
     *sequence = reader_varint(&reader);
-    return !position.size || (is_known && reader_finished(&reader)) ||
-           FAIL(error, ERROR_DAMAGED, "an app source's position is damaged, or from a newer Pawl");
+    if (!position.size)
+        return true;
+    TRY(version_check(version, VERSION_OF_APP_POSITION, ERROR_DAMAGED, error,
+                      "the saved position of an app source"));
+    return reader_finished(&reader) ||
+           FAIL(error, ERROR_DAMAGED, "the saved position of an app source is damaged");
 }
 
 static void close_source(struct source *source)
@@ -237,7 +244,8 @@ static bool end_step(struct source *source, struct source_outcome *outcome, stru
 
 static struct source_wait wait_for_rows(struct source *source)
 {
-    return (struct source_wait){((struct app_source *)source)->bell.descriptor, INT64_MAX, NULL};
+    return (struct source_wait){.descriptor = ((struct app_source *)source)->bell.descriptor,
+                                .deadline_ms = INT64_MAX};
 }
 
 static uint64_t revision(const struct source *source)
@@ -247,7 +255,7 @@ static uint64_t revision(const struct source *source)
 
 static void save(const struct source *source, struct buffer *position)
 {
-    buffer_put_byte(position, POSITION_VERSION);
+    buffer_put_byte(position, VERSION_OF_APP_POSITION);
     buffer_put_varint(position, revision(source));
 }
 

@@ -247,6 +247,8 @@ static bool list_files(struct catalog *catalog, struct error *error)
     int64_t now_ms = clock_steady_ms();
     catalog->may_list_ms = now_ms + 1 + names / 200;
     catalog->must_list_ms = now_ms + POLL_MS + names;
+    catalog->may_glance_ms = catalog->must_list_ms + POLL_MS;
+    catalog->glanced_bytes = 0;
     return true;
 }
 
@@ -346,4 +348,48 @@ struct source_wait catalog_wait(struct catalog *catalog)
         .problem = !catalog->once && catalog->glob.root && find_problem(catalog) ? &catalog->problem
                                                                                  : NULL,
     };
+}
+
+static uint64_t bytes_read(const struct input *input)
+{
+    uint64_t offset = input->split ? input->split->mark.offset : 0;
+    return input->content ? content_disk_offset(input->content, offset) : offset;
+}
+
+/* A source that is held back makes no listings, so it would not know what piles up. */
+static void glance_at_files(struct catalog *catalog)
+{
+    struct glob_request request = catalog->request;
+    request.watch = NULL;
+    struct arena arena = {0};
+    struct glob glob = {0};
+    /* The next listing meets the same failure, and reports it. */
+    struct error ignored;
+    if (glob_expand(&request, &arena, &glob, &ignored)) {
+        catalog->glanced_bytes = 0;
+        for (size_t i = 0; i < glob.count; i++)
+            catalog->glanced_bytes += glob.matches[i].info.size;
+    }
+    catalog->may_glance_ms = clock_steady_ms() + POLL_MS + (int64_t)glob.visited;
+    arena_free(&arena);
+}
+
+struct source_extent catalog_measure(struct catalog *catalog)
+{
+    if (!catalog->has_listed)
+        return (struct source_extent){0};
+    struct source_extent extent = {.unit = EXTENT_BYTES};
+    for (size_t i = 0; i < catalog->count; i++) {
+        const struct input *input = catalog->inputs[i];
+        uint64_t size = catalog->once ? input->listed_size : input->info.size;
+        extent.total += size;
+        if (input->is_queued)
+            extent.unread += size - MIN(bytes_read(input), size);
+    }
+    if (!catalog->once && clock_steady_ms() >= catalog->may_glance_ms)
+        glance_at_files(catalog);
+    uint64_t unlisted = MAX(catalog->glanced_bytes, extent.total) - extent.total;
+    extent.total += unlisted;
+    extent.unread += unlisted;
+    return extent;
 }

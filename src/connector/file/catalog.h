@@ -39,6 +39,8 @@ struct catalog {
     int64_t listed_ms;   /* when the last listing began */
     int64_t may_list_ms; /* listings are spaced, so that they take a small share of the time */
     int64_t must_list_ms;
+    int64_t may_glance_ms;  /* when the files may next be measured without a listing */
+    uint64_t glanced_bytes; /* what that found, since the last listing */
     struct error problem;
 };
 
@@ -50,6 +52,8 @@ void catalog_free(struct catalog *catalog);
 /* Brings the queue up to date, as far as it is time to. */
 MUST_CHECK bool catalog_update(struct catalog *catalog, struct error *error);
 struct source_wait catalog_wait(struct catalog *catalog);
+/* In bytes on disk, so a compressed file counts as it is stored. */
+struct source_extent catalog_measure(struct catalog *catalog);
 
 /* The input of that name, or NULL. */
 struct input *catalog_find(const struct catalog *catalog, const char *name);

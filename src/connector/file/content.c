@@ -1,5 +1,6 @@
 #include "connector/file/content.h"
 
+#include "base/failpoint.h"
 #include "base/hash.h"
 #include "connector/file/unpacker.h"
 #include "format/dialect.h"
@@ -27,6 +28,14 @@ struct content {
     struct buffer head, window;
     uint64_t window_offset;
 };
+
+/* Another program may empty or rewrite the file before any read. */
+static bool read_at(const struct content *content, uint64_t offset, char *to, size_t size,
+                    size_t *read, struct error *error)
+{
+    return failpoint("file_source_read", error) &&
+           file_read_at(&content->file, offset, to, size, read, error);
+}
 
 static bool start_over(struct content *content, struct error *error)
 {
@@ -70,7 +79,7 @@ void content_close(struct content *content)
     free(content);
 }
 
-bool content_refresh(struct content *content, bool *intact, struct error *error)
+static bool look_again(struct content *content, bool *intact, struct error *error)
 {
     struct file_info info;
     TRY(file_describe(&content->file, &info, error));
@@ -80,7 +89,7 @@ bool content_refresh(struct content *content, bool *intact, struct error *error)
 
     char bytes[GUARD_BYTES];
     struct slice start = {bytes, 0};
-    TRY(file_read_at(&content->file, 0, bytes, MIN(info.size, sizeof bytes), &start.size, error));
+    TRY(read_at(content, 0, bytes, MIN(info.size, sizeof bytes), &start.size, error));
     *intact = start.size >= content->guard_size &&
               hash_bytes((struct slice){bytes, content->guard_size}) == content->guard_hash;
     if (!*intact)
@@ -97,6 +106,18 @@ bool content_refresh(struct content *content, bool *intact, struct error *error)
     return true;
 }
 
+/* A size counts once the same guard was read before and after it. Until then it may be that of
+ * earlier contents, and cut a line in two. The guard can only grow to GUARD_BYTES. */
+bool content_refresh(struct content *content, bool *intact, struct error *error)
+{
+    size_t guard_size;
+    do {
+        guard_size = content->guard_size;
+        TRY(look_again(content, intact, error));
+    } while (content->guard_size > guard_size);
+    return true;
+}
+
 struct file_info content_info(const struct content *content)
 {
     return content->info;
@@ -107,13 +128,22 @@ bool content_is_compressed(const struct content *content)
     return content->unpacker != NULL;
 }
 
+uint64_t content_disk_offset(const struct content *content, uint64_t offset)
+{
+    if (!content_is_compressed(content))
+        return offset;
+    uint64_t packed = content->packed_offset - content->packed.size;
+    uint64_t unpacked = content->window_offset + content->window.size;
+    return offset < unpacked ? (uint64_t)((int128)packed * offset / unpacked) : packed;
+}
+
 bool content_packed_hash(const struct content *content, uint64_t *hash, struct error *error)
 {
     char bytes[GUARD_BYTES];
     uint64_t size = content->info.size;
     size_t wanted = MIN(size, sizeof bytes);
     struct slice end = {bytes, 0};
-    TRY(file_read_at(&content->file, size - wanted, bytes, wanted, &end.size, error));
+    TRY(read_at(content, size - wanted, bytes, wanted, &end.size, error));
     *hash = hash_seeded(end, content->guard_hash + size);
     return true;
 }
@@ -126,7 +156,7 @@ static bool read_disk(const struct content *content, uint64_t offset, size_t siz
     if (!to)
         return FAIL_MEMORY(error);
     bytes->data = to;
-    return file_read_at(&content->file, offset, to, size, &bytes->size, error);
+    return read_at(content, offset, to, size, &bytes->size, error);
 }
 
 static void drop_before(struct content *content, uint64_t offset)

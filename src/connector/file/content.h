@@ -27,6 +27,8 @@ MUST_CHECK bool content_refresh(struct content *content, bool *intact, struct er
 /* The file as it was when it was opened or refreshed. */
 struct file_info content_info(const struct content *content);
 bool content_is_compressed(const struct content *content);
+/* About where on disk the byte at this offset came from. */
+uint64_t content_disk_offset(const struct content *content, uint64_t offset);
 /* A hash of the size and both ends of the file as it is on disk, checksum included. */
 MUST_CHECK bool content_packed_hash(const struct content *content, uint64_t *hash,
                                     struct error *error);

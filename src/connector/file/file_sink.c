@@ -3,12 +3,12 @@
 #include "connector/file/file_sink.h"
 
 #include "base/failpoint.h"
+#include "base/versions.h"
 #include "connector/file/outlet.h"
 #include "format/output.h"
 
 #include <stdlib.h>
 
-#define RENDERING_VERSION "1 "
 #define WRITE_BYTES (256 * KIB)
 
 struct file_target {
@@ -60,7 +60,7 @@ static struct output_style style_of(const struct relation *sink)
 static void describe_rendering(const struct relation *sink, struct buffer *out)
 {
     struct output_style style = style_of(sink);
-    buffer_printf(out, RENDERING_VERSION "%s ", style.is_csv ? "csv" : "jsonl");
+    buffer_printf(out, "%d %s ", VERSION_OF_FILE_ROWS, style.is_csv ? "csv" : "jsonl");
     output_styled_header(&style, sink->sink.is_changing, sink->schema, out);
 }
 
@@ -69,12 +69,6 @@ static void render(const struct relation *sink, const char *op, const struct val
 {
     struct output_style style = style_of(sink);
     output_styled_row(&style, op, sink->schema, row, out);
-}
-
-static struct path folder_of(const struct target_config *config)
-{
-    const char *path = connector_option(config->relation, "path", "");
-    return *path == '/' ? path_of("%s", path) : path_of("%s/%s", config->folder, path);
 }
 
 static void close_target(struct target *target)
@@ -97,7 +91,7 @@ static struct target *open_target(const struct target_config *config, struct bat
     if (!files)
         return FAIL_MEMORY_NULL(error);
     files->target.type = &FILE_SINK_TYPE;
-    if (!outlet_open(&files->outlet, config, folder_of(config).text, error)) {
+    if (!outlet_open(&files->outlet, config, target_path(config).text, error)) {
         file_fail_lasting(error);
         close_target(&files->target);
         return NULL;
@@ -126,14 +120,13 @@ static bool finish_draft(struct file_target *files, struct error *error)
 
 static bool begin_draft(struct file_target *files, const char *rendering, struct error *error)
 {
-    bool is_known = slice_starts_with(slice_of(rendering), slice_of(RENDERING_VERSION));
-    const char *extension = is_known ? rendering + strlen(RENDERING_VERSION) : "";
-    const char *space = strchr(extension, ' ');
-    if (!space) {
-        error_set(error, ERROR_DATA, "the rows that wait for %s are in an unknown format",
-                  files->outlet.folder.text);
-        return FAIL_HINT(error, "use the newer Pawl that wrote them");
-    }
+    const char *folder = files->outlet.folder.text;
+    char *extension;
+    TRY(version_check(strtoull(rendering, &extension, 10), VERSION_OF_FILE_ROWS, ERROR_DATA, error,
+                      "the batch that waits for %s", folder));
+    const char *space = *extension ? strchr(++extension, ' ') : NULL;
+    if (!space)
+        return FAIL(error, ERROR_DAMAGED, "the batch that waits for %s cannot be decoded", folder);
     TRY(file_is_open(&files->draft) ? finish_draft(files, error)
                                     : outlet_refresh(&files->outlet, error));
     files->draft_bytes = 0;
@@ -180,7 +173,7 @@ static bool read_ledger(struct target *target, struct batch_id *ledger, struct e
 static bool drop(const struct target_config *config, bool for_real, struct buffer *report,
                  struct error *error)
 {
-    return outlet_drop(folder_of(config).text, config->owner, for_real, report, error);
+    return outlet_drop(target_path(config).text, config->owner, for_real, report, error);
 }
 
 const struct sink_type FILE_SINK_TYPE = {
@@ -188,6 +181,8 @@ const struct sink_type FILE_SINK_TYPE = {
     .check = check,
     .describe_rendering = describe_rendering,
     .render = render,
+    .create_own_files = outlet_create_ledger,
+    .verify_own_files = outlet_verify,
     .open = open_target,
     .close = close_target,
     .write = write_event,

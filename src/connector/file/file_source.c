@@ -1,5 +1,6 @@
 #include "connector/file/file_source.h"
 
+#include "connector/file/replay.h"
 #include "connector/file/step.h"
 
 #include <stdlib.h>
@@ -10,6 +11,8 @@ struct file_source {
     struct file_options options;
     struct catalog catalog;
     struct step step;
+    bool is_replay;
+    struct catalog original; /* of a replay */
 };
 
 static struct file_source *self_of(struct source *source)
@@ -38,6 +41,8 @@ static void close_source(struct source *source)
         return;
     step_free(&self->step);
     catalog_free(&self->catalog);
+    if (self->is_replay)
+        catalog_free(&self->original);
     arena_free(&self->arena);
     free(self);
 }
@@ -54,6 +59,9 @@ static bool set_up(struct file_source *self, struct source_config config, struct
     TRY(copy_folder(&self->arena, &config.state_folder, error));
     TRY(file_options_read(config.relation, &self->arena, &self->options, error));
     TRY(catalog_init(&self->catalog, &config, self->options.path, position, error));
+    self->is_replay = config.replayed.size > 0;
+    TRY(!self->is_replay ||
+        catalog_init(&self->original, &config, self->options.path, config.replayed, error));
     return step_init(&self->step, &self->catalog, &self->options, &config, error);
 }
 
@@ -77,14 +85,16 @@ static bool begin_step(struct source *source, size_t lane_bytes, enum source_sup
 {
     struct file_source *self = self_of(source);
     struct catalog *catalog = &self->catalog;
-    TRY(catalog_update(catalog, error));
+    TRY(self->is_replay ? replay_update(catalog, &self->original, error)
+                        : catalog_update(catalog, error));
     TRY(step_begin(&self->step, lane_bytes, error));
     *lanes = self->step.used_lanes;
     if (*lanes)
         *supply = SOURCE_READY;
     else
         *supply = catalog->once && !catalog->is_stale ? SOURCE_EXHAUSTED : SOURCE_IDLE;
-    return true;
+    return !self->is_replay || *supply != SOURCE_EXHAUSTED ||
+           replay_check_whole(catalog, &self->original, error);
 }
 
 static bool read_lane(struct source *source, size_t lane, struct batch *batch, struct error *error)
@@ -106,6 +116,11 @@ static bool end_step(struct source *source, struct source_outcome *outcome, stru
 static struct source_wait next_wait(struct source *source)
 {
     return catalog_wait(&self_of(source)->catalog);
+}
+
+static struct source_extent measure(struct source *source)
+{
+    return catalog_measure(&self_of(source)->catalog);
 }
 
 static void save(const struct source *source, struct buffer *position)
@@ -131,7 +146,8 @@ static bool list_present(const struct ledger *ledger, struct arena *arena, struc
         const char *id = arena_copy(arena, slice_of(split->name));
         if (!id)
             return FAIL_MEMORY(error);
-        list->splits[list->count++] = (struct split_status){split->number, id, split->mark.offset};
+        list->splits[list->count++] = (struct split_status){
+            .number = split->number, .id = id, .position = split->mark.offset};
     }
     return true;
 }
@@ -157,16 +173,44 @@ static bool check_nothing_lost(const struct catalog *catalog, struct error *erro
     return !ledger->forgotten_count || FAIL(error, ERROR_INVALID, "files that were read are gone");
 }
 
-static bool check_history(const struct source_config *config, struct slice position,
-                          struct error *error)
+static struct source *open_to_look(const struct source_config *config, struct slice position,
+                                   struct error *error)
 {
     struct source_config looking = *config;
     looking.once = false; /* a missing path is just a path without files */
     looking.lane_count = 1;
-    struct source *source = open_source(&looking, position, error);
+    return open_source(&looking, position, error);
+}
+
+static bool check_history(const struct source_config *config, struct slice position,
+                          struct error *error)
+{
+    struct source *source = open_to_look(config, position, error);
     struct file_source *self = self_of(source);
     bool ok = source && catalog_update(&self->catalog, error) &&
               check_nothing_lost(&self->catalog, error);
+    close_source(source);
+    return ok;
+}
+
+static bool check_no_new_loss(struct catalog *catalog, struct error *error)
+{
+    const struct ledger *ledger = &catalog->ledger;
+    uint64_t losses_before = ledger->last_lost_order;
+    TRY(catalog_update(catalog, error));
+    for (size_t i = 0; i < ledger->count; i++) {
+        if (ledger->splits[i]->lost_order > losses_before)
+            return FAIL(error, ERROR_DATA, "%s%s is gone or has changed", catalog->glob.base,
+                        ledger->splits[i]->name);
+    }
+    return true;
+}
+
+bool file_source_check_present(const struct source_config *config, struct slice position,
+                               struct error *error)
+{
+    struct source *source = open_to_look(config, position, error);
+    bool ok = source && check_no_new_loss(&self_of(source)->catalog, error);
     close_source(source);
     return ok;
 }
@@ -181,6 +225,7 @@ const struct source_type FILE_SOURCE_TYPE = {
     .reject = reject,
     .end_step = end_step,
     .wait = next_wait,
+    .measure = measure,
     .save = save,
     .revision = revision,
     .list_splits = list_splits,

@@ -255,7 +255,7 @@ static bool index_lost(struct catalog *catalog, struct error *error)
 
 static void warn_of_unread_losses(const struct catalog *catalog, uint64_t losses_before)
 {
-    for (size_t i = 0; catalog->warner.warn && i < catalog->ledger.count; i++) {
+    for (size_t i = 0; i < catalog->ledger.count; i++) {
         const struct split *split = catalog->ledger.splits[i];
         if (split->lost_order <= losses_before || split->seen.is_finished)
             continue;
@@ -266,7 +266,7 @@ static void warn_of_unread_losses(const struct catalog *catalog, uint64_t losses
         error_set_hint(&warning,
                        "the rest is read if the path of \"%s\" matches it again, under any name",
                        catalog->source_name);
-        catalog->warner.warn(catalog->warner.context, &warning);
+        warner_tell(catalog->warner, &warning);
     }
 }
 

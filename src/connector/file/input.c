@@ -110,6 +110,8 @@ bool input_find_dialect(struct input *input, const struct record_shape *shape, b
     TRY(detect_dialect(input, shape, once, error));
     struct slice head;
     TRY(content_fetch(input->content, 0, MARK_HASHED_BYTES, &head, error));
+    if (!head.size)
+        input_drop_dialect(input); /* the file was emptied since its dialect was detected */
     if (!input->dialect) {
         bool ends_line = !head.size || (uint8_t)head.data[head.size - 1] <= '\r';
         *rest = content_ending(input->content) == CONTENT_CUT ? REST_CUT

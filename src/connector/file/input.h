@@ -22,6 +22,7 @@ struct input {
     char *name; /* under the path's base */
     struct file_info info;
     uint64_t listed_size;
+    uint64_t replay_end;           /* where a replay stops in it; else 0 */
     int64_t listed_ms, changed_ms; /* on the steady clock: first seen, and last seen to change */
 
     struct split *split;             /* NULL while none of its records was read */

@@ -7,8 +7,6 @@
 #define READ_BYTES (256 * KIB)
 /* Read past a piece's limit, for the record that crosses it. */
 #define OVERHANG_BYTES (4 * KIB)
-/* A lane ends early once its rejects take this much. */
-#define MOST_REJECT_BYTES (2 * MIB)
 
 static void stop_at_bad_record(struct lane *lane, const struct error *reason)
 {

@@ -75,11 +75,14 @@ static bool measure(struct step *step, struct input *input, size_t room, struct 
         return rest_input(step, input, REST_CUT, error);
 
     stretch->end = content_end(content);
-    if (once && !content_is_compressed(content))
+    if (input->replay_end)
+        stretch->end = MIN(stretch->end, input->replay_end);
+    else if (once && !content_is_compressed(content))
         stretch->end = MIN(stretch->end, input->listed_size);
+    bool ends_replay = input->replay_end && stretch->end == input->replay_end;
     stretch->limit = MIN(stretch->end, stretch->start + room);
-    stretch->sees_all = content_ending(content) == CONTENT_ENDS;
-    stretch->is_last = once && input_is_whole(input);
+    stretch->sees_all = content_ending(content) == CONTENT_ENDS || ends_replay;
+    stretch->is_last = input->replay_end ? ends_replay : once && input_is_whole(input);
     enum line_sequel sequel = SEQUEL_LINE_END;
     if (split && split->has_open_line)
         TRY(lines_find_sequel(content, stretch->start, &sequel, error));

@@ -9,9 +9,10 @@
  */
 #include "connector/file/ledger.h"
 
+#include "base/versions.h"
+
 #include <stdlib.h>
 
-#define POSITION_VERSION 1
 /* How many splits are kept beyond the most that were ever present together. */
 #define SPARE_SPLITS 500
 
@@ -127,7 +128,7 @@ static void save_split(const struct split *split, const struct split *before, st
 
 void ledger_save(const struct ledger *ledger, struct buffer *out)
 {
-    buffer_put_varint(out, POSITION_VERSION);
+    buffer_put_varint(out, VERSION_OF_FILE_POSITION);
     buffer_put_varint(out, ledger->last_number);
     buffer_put_varint(out, ledger->last_lost_order);
     buffer_put_varint(out, ledger->most_present);
@@ -172,11 +173,8 @@ bool ledger_load(struct ledger *ledger, struct slice position, struct error *err
     if (!position.size)
         return true;
     struct reader reader = reader_of(position);
-    if (reader_varint(&reader) != POSITION_VERSION) {
-        error_set(error, ERROR_DAMAGED,
-                  "the saved position of a file source has an unknown format");
-        return FAIL_HINT(error, "use the version of Pawl that wrote this state directory");
-    }
+    TRY(version_check(reader_varint(&reader), VERSION_OF_FILE_POSITION, ERROR_DAMAGED, error,
+                      "the saved position of a file source"));
     ledger->last_number = reader_varint(&reader);
     ledger->last_lost_order = reader_varint(&reader);
     ledger->most_present = reader_varint(&reader);

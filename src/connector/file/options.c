@@ -1,27 +1,20 @@
 #include "connector/file/options.h"
 
-#include "base/edit_distance.h"
+#include "base/suggestion.h"
 #include "connector/source.h"
 
 static const char *const OPTION_NAMES[] = {
     "connector", "path", "format", "delimiter",  "header",    "encoding",   "date_order",
-    "decimal",   "null", "trim",   "event_time", "max_delay", "idle_after",
+    "decimal",   "null", "trim",   "event_time", "max_delay", "idle_after", NULL,
 };
 
 static bool refuse_option(const struct option *option, struct error *error)
 {
     error_set(error, ERROR_INVALID, "%s: a file source has no option \"%s\"", option->place,
               excerpt_of(slice_of(option->name)).text);
-    const char *meant = OPTION_NAMES[0];
-    for (size_t i = 1; i < COUNT_OF(OPTION_NAMES); i++) {
-        if (edit_distance(option->name, OPTION_NAMES[i]) < edit_distance(option->name, meant))
-            meant = OPTION_NAMES[i];
-    }
-    if (edit_distance(option->name, meant) <= 2)
-        return FAIL_HINT(error, "did you mean %s?", meant);
-    return FAIL_HINT(error,
-                     "its options are path, format, delimiter, header, encoding, "
-                     "date_order, decimal, null, trim, event_time, max_delay and idle_after");
+    error_set_hint(error, "its options are path, format, delimiter, header, encoding, "
+                          "date_order, decimal, null, trim, event_time, max_delay and idle_after");
+    return suggest_among(OPTION_NAMES, option->name, error);
 }
 
 static bool read_path(const struct relation *relation, const char **path, struct error *error)

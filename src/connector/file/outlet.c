@@ -8,24 +8,34 @@
  * 5. The mark, FOLDER/PREFIX, gets the batch's id. One that is ahead of the ledger shows that the
  *    state directory was put back; one that is missing or behind means nothing.
  *
- *   ledger  envelope: number, run, the newest name's time (8 bytes each), folder, names (sized)
+ * The ledger is there before the sink's first checkpoint.
+ *
+ *   ledger  envelope: number, run, the newest name's time (8 bytes each); then sized, the folder,
+ *           the drafts' names, and their checksums (8 bytes each)
  *   mark    envelope: number, run; small enough to be overwritten in one piece */
 #include "connector/file/outlet.h"
 
 #include "base/clock.h"
 #include "base/failpoint.h"
+#include "base/hash.h"
 #include "base/lock.h"
+#include "base/report.h"
+#include "base/versions.h"
 #include "store/envelope.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
-static const struct file_format LEDGER_FORMAT = {"PAWLSINK", 1};
-static const struct file_format MARK_FORMAT = {"PAWLMARK", 1};
+static const struct file_format LEDGER_FORMAT = {"PAWLSINK", VERSION_OF_FILE_LEDGER};
+static const struct file_format MARK_FORMAT = {"PAWLMARK", VERSION_OF_FILE_MARK};
 
 #define LEDGER_MAX_BYTES (16 * MIB)
+#define MARK_MAX_BYTES 512
+/* A draft's checksum is a chain of the hashes of such pieces. */
+#define HASHED_BYTES (256 * KIB)
 #define PIPELINE_PREFIX ".pawl-%016" PRIx64 "-"
 
 /* The mark's name, and with a file's name that of its draft. */
@@ -52,6 +62,44 @@ static const char *next_draft(const struct outlet *outlet, const char *name)
     return offset < outlet->drafts.size ? outlet->drafts.data + offset : NULL;
 }
 
+static void forget_drafts(struct outlet *outlet)
+{
+    buffer_clear(&outlet->drafts);
+    buffer_clear(&outlet->checksums);
+}
+
+static bool checksum_file(const char *path, uint64_t *checksum, struct error *error)
+{
+    struct file file = {0};
+    char *piece = malloc(HASHED_BYTES);
+    bool ok = (piece || FAIL_MEMORY(error)) && file_open(&file, path, FILE_READ, error);
+    size_t size = HASHED_BYTES;
+    *checksum = 0;
+    for (uint64_t offset = 0; ok && size == HASHED_BYTES; offset += size) {
+        if ((ok = file_read_at(&file, offset, piece, HASHED_BYTES, &size, error)))
+            *checksum = hash_seeded((struct slice){piece, size}, *checksum);
+    }
+    file_close(&file);
+    free(piece);
+    return ok;
+}
+
+/* Checks the ledger's drafts that are in that folder. */
+static bool check_drafts(const struct outlet *outlet, const char *folder, struct error *error)
+{
+    struct reader checksums = reader_of(buffer_slice(&outlet->checksums));
+    for (const char *name = NULL; (name = next_draft(outlet, name));) {
+        struct path path = hidden_path(outlet, folder, name);
+        uint64_t expected = reader_u64(&checksums);
+        uint64_t found;
+        if (checksum_file(path.text, &found, error))
+            TRY(found == expected || FAIL_DAMAGED(error, path.text, "its checksum does not match"));
+        else
+            TRY(error->system_code == ENOENT || error->system_code == ENOTDIR);
+    }
+    return true;
+}
+
 static bool write_ledger(const struct outlet *outlet, struct batch_id id, struct error *error)
 {
     struct buffer bytes = {0};
@@ -61,6 +109,7 @@ static bool write_ledger(const struct outlet *outlet, struct batch_id id, struct
     buffer_put_u64(&bytes, (uint64_t)outlet->named_us);
     buffer_put_sized(&bytes, slice_of(outlet->folder.text));
     buffer_put_sized(&bytes, buffer_slice(&outlet->drafts));
+    buffer_put_sized(&bytes, buffer_slice(&outlet->checksums));
     bool ok = envelope_seal(&bytes, error) &&
               file_replace(ledger_path(outlet).text, buffer_slice(&bytes), error);
     buffer_free(&bytes);
@@ -78,11 +127,12 @@ static bool decode_ledger(struct outlet *outlet, const char *path, struct slice 
     outlet->named_us = (int64_t)reader_u64(&body);
     struct slice written_to = reader_sized(&body);
     struct slice names = reader_sized(&body);
+    buffer_put_slice(&outlet->checksums, reader_sized(&body));
     if (!reader_finished(&body) || (names.size && names.data[names.size - 1]))
         return FAIL_DAMAGED(error, path, "it is not a ledger");
     *folder = path_of("%.*s", SLICE_ARGS(written_to));
     buffer_put_slice(&outlet->drafts, names);
-    return buffer_check(&outlet->drafts, error);
+    return buffer_check(&outlet->drafts, error) && buffer_check(&outlet->checksums, error);
 }
 
 /* Also gives the folder of the last delivery, since the `path` may have been edited. */
@@ -92,8 +142,23 @@ static bool read_ledger(struct outlet *outlet, struct path *folder, struct error
     struct buffer bytes = {0};
     bool ok = file_read_all(path.text, LEDGER_MAX_BYTES, &bytes, error)
                   ? decode_ledger(outlet, path.text, buffer_slice(&bytes), folder, error)
-                  : error->system_code == ENOENT;
+                  : error->system_code == ENOENT && FAIL_DAMAGED(error, path.text, "it is missing");
     buffer_free(&bytes);
+    return ok;
+}
+
+bool outlet_create_ledger(const struct target_config *config, struct error *error)
+{
+    return folder_ensure(config->own_folder, error) &&
+           write_ledger(&(struct outlet){.config = config}, (struct batch_id){0}, error);
+}
+
+bool outlet_verify(const struct target_config *config, struct error *error)
+{
+    struct outlet outlet = {.config = config};
+    bool ok = read_ledger(&outlet, &outlet.folder, error) &&
+              check_drafts(&outlet, config->own_folder, error);
+    outlet_close(&outlet);
     return ok;
 }
 
@@ -113,14 +178,14 @@ static bool write_mark(const struct outlet *outlet, struct error *error)
 /* A reader may have emptied or spoiled the mark, which is as if it were missing. */
 static bool read_mark(const struct outlet *outlet, struct batch_id *id, struct error *error)
 {
-    char bytes[ENVELOPE_OVERHEAD_BYTES + sizeof *id];
+    char bytes[MARK_MAX_BYTES];
     size_t size;
     TRY(file_read_at(&outlet->mark, 0, bytes, sizeof bytes, &size, error));
     struct reader file = reader_of((struct slice){bytes, size});
     struct reader body;
-    struct error unreadable;
     *id = (struct batch_id){0};
-    if (envelope_open(&MARK_FORMAT, outlet->mark.path, &file, &body, &unreadable)) {
+    if (envelope_is_whole(&MARK_FORMAT, file)) {
+        TRY(envelope_open(&MARK_FORMAT, outlet->mark.path, &file, &body, error));
         id->number = reader_u64(&body);
         id->run = reader_u64(&body);
     }
@@ -137,10 +202,7 @@ static bool take_lock(struct outlet *outlet, struct error *error)
     file_close(&outlet->mark);
     TRY(file_open(&outlet->mark, hidden_path(outlet, folder, NULL).text, FILE_SHARED, error) &&
         lock_try(&outlet->mark, 0, LOCK_EXCLUSIVE, &is_taken, error));
-    if (is_taken)
-        return true;
-    error_set(error, ERROR_BUSY, "a copy of this state directory is writing to %s", folder);
-    return FAIL_HINT(error, "stop one of the two; only one may deliver there");
+    return is_taken || target_fail_taken(folder, error);
 }
 
 /* A source that is not there is no error. */
@@ -153,16 +215,18 @@ static bool move_if_there(const char *from, const char *to, bool *is_moved, stru
     *is_moved = path_rename(from, to, error);
     if (!*is_moved && error->system_code == EXDEV)
         error_set_hint(error, "move that file yourself, since it has to change file systems");
-    return *is_moved && folder_sync(path_parent(to).text, error);
+    return *is_moved;
 }
 
+/* Syncs even if there was nothing to move, since an earlier try may have ended after its rename. */
 static bool show_draft(const struct outlet *outlet, const char *name, const char *folder,
                        bool *is_shown, struct error *error)
 {
     struct path shown = path_of("%s/%s", folder, name);
     struct path sheltered = hidden_path(outlet, outlet->config->own_folder, name);
     return move_if_there(sheltered.text, shown.text, is_shown, error) &&
-           move_if_there(hidden_path(outlet, folder, name).text, shown.text, is_shown, error);
+           move_if_there(hidden_path(outlet, folder, name).text, shown.text, is_shown, error) &&
+           (folder_sync(folder, error) || (!*is_shown && error->system_code == ENOENT));
 }
 
 static bool remove_by_prefix(const char *folder, const char *prefix, bool for_real,
@@ -176,27 +240,55 @@ static bool remove_by_prefix(const char *folder, const char *prefix, bool for_re
             continue;
         struct path path = path_of("%s/%s", folder, list.names[i]);
         if (report)
-            buffer_printf(report, "the hidden file %s\n", path.text);
+            REPORT_LINE(report, "the hidden file %s", path.text);
         ok = !for_real || path_remove(path.text, error);
     }
     arena_free(&arena);
     return ok;
 }
 
+/* Nothing tells a draft that is lost from one that was shown, and that a reader has taken. */
+static bool warn_unless_shown(const struct outlet *outlet, const char *name, const char *folder,
+                              struct error *error)
+{
+    struct file_info info;
+    TRY(path_describe(path_of("%s/%s", folder, name).text, &info, error));
+    if (info.kind != FILE_MISSING)
+        return true;
+    struct error doubt;
+    error_set(&doubt, ERROR_DATA, "%s was being moved to %s, and is in neither place",
+              hidden_path(outlet, outlet->config->own_folder, name).text, folder);
+    error_set_hint(&doubt, "unless a reader has taken %s, send all rows again with --rebuild %s",
+                   name, outlet->config->relation->name);
+    warner_tell(outlet->config->warner, &doubt);
+    return true;
+}
+
+/* `earlier` is the folder for which they were written. */
+static bool show_left_drafts(const struct outlet *outlet, const char *earlier, struct error *error)
+{
+    TRY(check_drafts(outlet, outlet->config->own_folder, error) &&
+        check_drafts(outlet, earlier, error));
+    for (const char *name = NULL; (name = next_draft(outlet, name));) {
+        bool is_shown = false;
+        TRY(show_draft(outlet, name, outlet->folder.text, &is_shown, error) &&
+            show_draft(outlet, name, earlier, &is_shown, error) &&
+            (is_shown || warn_unless_shown(outlet, name, earlier, error)));
+    }
+    return true;
+}
+
 static bool recover(struct outlet *outlet, struct error *error)
 {
     struct path earlier = outlet->folder;
     struct batch_id marked;
-    buffer_clear(&outlet->drafts);
-    TRY(take_lock(outlet, error) && read_ledger(outlet, &earlier, error) &&
-        read_mark(outlet, &marked, error));
+    forget_drafts(outlet);
+    /* The ledger is acted on, and an earlier try may have ended before it was synced. */
+    TRY(take_lock(outlet, error) && folder_sync(outlet->config->own_folder, error) &&
+        read_ledger(outlet, &earlier, error) && read_mark(outlet, &marked, error));
     bool is_behind = marked.number < outlet->ledger.number;
-    for (const char *name = NULL; is_behind && (name = next_draft(outlet, name));) {
-        bool is_shown = false;
-        TRY(show_draft(outlet, name, outlet->folder.text, &is_shown, error) &&
-            show_draft(outlet, name, earlier.text, &is_shown, error));
-    }
-    buffer_clear(&outlet->drafts);
+    TRY(!is_behind || show_left_drafts(outlet, earlier.text, error));
+    forget_drafts(outlet);
     if (is_behind) {
         TRY(write_mark(outlet, error));
     } else if (!batch_id_equal(marked, outlet->ledger)) {
@@ -219,6 +311,7 @@ void outlet_close(struct outlet *outlet)
 {
     file_close(&outlet->mark);
     buffer_free(&outlet->drafts);
+    buffer_free(&outlet->checksums);
 }
 
 bool outlet_refresh(struct outlet *outlet, struct error *error)
@@ -248,18 +341,22 @@ bool outlet_add_draft(struct outlet *outlet, struct slice extension, struct file
                      error);
 }
 
-static bool shelter_draft(const struct outlet *outlet, const char *name, struct error *error)
+static bool shelter_draft(struct outlet *outlet, const char *name, struct error *error)
 {
     const char *own_folder = outlet->config->own_folder;
-    if (path_rename(hidden_path(outlet, outlet->folder.text, name).text,
-                    hidden_path(outlet, own_folder, name).text, error))
+    struct path draft = hidden_path(outlet, outlet->folder.text, name);
+    uint64_t checksum;
+    TRY(checksum_file(draft.text, &checksum, error));
+    buffer_put_u64(&outlet->checksums, checksum);
+    TRY(buffer_check(&outlet->checksums, error));
+    if (path_rename(draft.text, hidden_path(outlet, own_folder, name).text, error))
         return folder_sync(own_folder, error);
     return error->system_code == EXDEV && folder_sync(outlet->folder.text, error);
 }
 
 static bool fail_draft_removed(struct outlet *outlet, struct error *error)
 {
-    buffer_clear(&outlet->drafts);
+    forget_drafts(outlet);
     TRY(write_ledger(outlet, outlet->ledger, error));
     error_set(error, ERROR_IO, "a file that was being written in %s was removed",
               outlet->folder.text);
@@ -275,14 +372,17 @@ bool outlet_commit(struct outlet *outlet, struct batch_id to, struct error *erro
         TRY(file_truncate(&outlet->mark, 0, error) && file_sync(&outlet->mark, error));
     TRY(failpoint("file_sink_before_ledger", error) && write_ledger(outlet, to, error) &&
         failpoint("file_sink_before_rename", error));
-    bool is_shown = false;
-    for (const char *name = NULL; (name = next_draft(outlet, name));) {
+    /* Once a reader may have a file, the delivery cannot be taken back. */
+    bool is_first = true;
+    for (const char *name = NULL; (name = next_draft(outlet, name)); is_first = false) {
+        bool is_shown = false;
         TRY(show_draft(outlet, name, outlet->folder.text, &is_shown, error));
-        if (!is_shown)
+        if (!is_shown && is_first)
             return fail_draft_removed(outlet, error);
+        TRY(is_shown || warn_unless_shown(outlet, name, outlet->folder.text, error));
     }
     outlet->ledger = to;
-    buffer_clear(&outlet->drafts);
+    forget_drafts(outlet);
     return failpoint("file_sink_after_rename", error) && write_mark(outlet, error);
 }
 

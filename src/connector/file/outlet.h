@@ -13,7 +13,12 @@ struct outlet {
     struct batch_id ledger;
     int64_t named_us;     /* the time in the newest name */
     struct buffer drafts; /* the names of the files that are not yet shown, each with a zero byte */
+    struct buffer checksums; /* of those files, once they are complete */
 };
+
+MUST_CHECK bool outlet_create_ledger(const struct target_config *config, struct error *error);
+/* Checks the ledger, and the drafts that wait beside it. */
+MUST_CHECK bool outlet_verify(const struct target_config *config, struct error *error);
 
 /* Takes the lock, and finishes or clears away what a killed run left. Close it even on failure. */
 MUST_CHECK bool outlet_open(struct outlet *outlet, const struct target_config *config,

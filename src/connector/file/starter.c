@@ -82,35 +82,29 @@ static const char *table_name(const struct glob *glob, struct arena *arena)
     return arena_copy(arena, is_usable ? found : slice_of("records"));
 }
 
-static void put_literal(struct buffer *sql, const char *text)
-{
-    buffer_put_byte(sql, '\'');
-    for (; *text; text++) {
-        if (*text == '\'')
-            buffer_put_byte(sql, '\'');
-        buffer_put_byte(sql, *text);
-    }
-    buffer_put_byte(sql, '\'');
-}
-
 static void put_table(const struct starter *starter)
 {
     struct buffer *sql = starter->sql;
     struct schema schema = starter->inferred.schema;
     buffer_put_string(sql, "CREATE TABLE ");
     sql_quote_name(starter->table, sql);
+    buffer_put_string(sql, " (");
     for (size_t c = 0; c < schema.count; c++) {
-        buffer_put_string(sql, c ? ",\n  " : " (\n  ");
+        buffer_put_string(sql, "\n  ");
         sql_quote_name(schema.columns[c].name, sql);
         buffer_put_byte(sql, ' ');
         type_format(schema.columns[c].type, sql);
+        buffer_put_string(sql, c + 1 < schema.count ? "," : "");
+        if (starter->inferred.obstacles[c])
+            buffer_printf(sql, "  -- not a number or a date, because of \"%s\"",
+                          starter->inferred.obstacles[c]);
     }
     buffer_put_string(sql, "\n) WITH (connector = 'file', path = ");
-    put_literal(sql, starter->path);
+    connector_put_quoted(slice_of(starter->path), '\'', sql);
     struct option_list options = starter->inferred.options;
     for (size_t i = 0; i < options.count; i++) {
         buffer_printf(sql, ", %s = ", options.options[i].name);
-        put_literal(sql, options.options[i].value);
+        connector_put_quoted(slice_of(options.options[i].value), '\'', sql);
     }
     buffer_put_string(sql, ");\n\n");
 }

@@ -10,8 +10,6 @@
 
 /* This bounds the descriptors. */
 #define STEP_MAX_FILES 32
-/* How much of a record pawl_rejects keeps. */
-#define REJECT_TEXT_BYTES (64 * KIB)
 
 struct stretch {
     struct input *input;

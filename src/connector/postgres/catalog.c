@@ -1,5 +1,6 @@
 #include "connector/postgres/catalog.h"
 
+#include "base/suggestion.h"
 #include "connector/postgres/source/facts.h"
 
 #include <stdlib.h>
@@ -45,6 +46,24 @@ bool catalog_list_tables(struct postgres *postgres, struct arena *arena, struct 
     return ok;
 }
 
+/* Returns false. If the tables cannot be listed, the error keeps its hint. */
+static bool suggest_table(struct postgres *postgres, const char *name, struct arena *arena,
+                          struct error *error)
+{
+    struct table_list list;
+    struct error unlisted;
+    TRY(catalog_list_tables(postgres, arena, &list, &unlisted));
+    struct suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < list.count; i++) {
+        struct suggestion bare = {.wanted = name};
+        suggestion_consider(&bare, list.tables[i].name);
+        if (bare.nearest && (!suggestion.nearest || bare.distance < suggestion.distance))
+            suggestion = (struct suggestion){name, list.tables[i].sql_name, bare.distance};
+        suggestion_consider(&suggestion, list.tables[i].sql_name);
+    }
+    return suggestion_offer(&suggestion, error);
+}
+
 bool catalog_find_table(struct postgres *postgres, const char *name, struct arena *arena,
                         struct listed_table *table, struct error *error)
 {
@@ -67,7 +86,8 @@ bool catalog_find_table(struct postgres *postgres, const char *name, struct aren
         return ok;
     error_set(error, ERROR_DATA, "%s: there is no table %s", postgres->name,
               excerpt_of(slice_of(name)).text);
-    return FAIL_HINT(error, "name it as SQL would, with its schema; a view cannot be followed");
+    error_set_hint(error, "name it as SQL would, with its schema; a view cannot be followed");
+    return suggest_table(postgres, name, arena, error);
 }
 
 static const char *type_in_pawl(const struct shape_column *column, struct column_identity identity)

@@ -272,6 +272,14 @@ static bool shake_hands(struct postgres *postgres, struct error *error)
     return PQsetnonblocking(postgres->raw, 1) == 0 || postgres_fail(postgres, error);
 }
 
+/* A delivery, and the load of a table without a key, are each one transaction of any length. */
+static bool set_up_session(struct postgres *postgres, struct error *error)
+{
+    return postgres_run(postgres, SESSION_SETTINGS, NULL, error) &&
+           (PQserverVersion(postgres->raw) < 170000 ||
+            postgres_run(postgres, "SET transaction_timeout = 0", NULL, error));
+}
+
 static void ignore_notice(void *context, const char *message)
 {
     (void)context, (void)message;
@@ -302,7 +310,7 @@ bool postgres_connect(struct postgres *postgres, const struct postgres_config *c
     (void)snprintf(postgres->name, sizeof postgres->name, "%s:%s/%s",
                    or_empty(PQhost(postgres->raw)), or_empty(PQport(postgres->raw)),
                    or_empty(PQdb(postgres->raw)));
-    if (shake_hands(postgres, error) && postgres_run(postgres, SESSION_SETTINGS, NULL, error))
+    if (shake_hands(postgres, error) && set_up_session(postgres, error))
         return true;
     postgres_close(postgres);
     return false;
@@ -314,23 +322,12 @@ void postgres_close(struct postgres *postgres)
     postgres->raw = NULL;
 }
 
-static void put_quoted(struct slice text, char quote, struct buffer *sql)
-{
-    buffer_put_byte(sql, quote);
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] == quote)
-            buffer_put_byte(sql, quote);
-        buffer_put_byte(sql, text.data[i]);
-    }
-    buffer_put_byte(sql, quote);
-}
-
 void postgres_put_name(const char *name, struct buffer *sql)
 {
-    put_quoted(slice_of(name), '"', sql);
+    connector_put_quoted(slice_of(name), '"', sql);
 }
 
 void postgres_put_literal(struct slice text, struct buffer *sql)
 {
-    put_quoted(text, '\'', sql);
+    connector_put_quoted(text, '\'', sql);
 }

@@ -50,7 +50,7 @@ uint64_t postgres_source_save(struct postgres_source *source, size_t table,
                               struct buffer *position);
 /* A checkpoint has captured the positions; and that checkpoint is now durable. */
 void postgres_source_mark(struct postgres_source *source);
-void postgres_source_acknowledge(struct postgres_source *source);
+void postgres_source_acknowledge(struct postgres_source *source, bool keeps_spools);
 
 /* What can hold a source up. ERROR_IO may pass by itself, and any other kind needs the user. */
 enum source_trouble {
@@ -82,6 +82,9 @@ struct capture_status {
 
 MUST_CHECK bool postgres_position_describe(struct slice position, struct capture_status *status,
                                            struct error *error);
+/* Also reads what the position needs of its spool. */
+MUST_CHECK bool postgres_position_verify(struct slice position, const char *spool_folder,
+                                         struct error *error);
 /* Changes a position, which may be empty, so that its table is loaded again. */
 MUST_CHECK bool postgres_position_reload(struct buffer *position, struct error *error);
 

@@ -1,6 +1,6 @@
 #include "connector/postgres/table_definition.h"
 
-#define DEFINITION_VERSION 1
+#include "base/versions.h"
 
 /* Every query takes the table's oid, and gives a part in each row: kind, schema, name, detail, SQL.
  */
@@ -194,7 +194,7 @@ bool table_definition_fetch(struct postgres *postgres, const char *oid, struct b
                            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
                            "SET LOCAL search_path = ''; SET LOCAL quote_all_identifiers = on",
                            NULL, error);
-    buffer_put_varint(out, DEFINITION_VERSION);
+    buffer_put_varint(out, VERSION_OF_TABLE_DEFINITION);
     for (size_t i = 0; ok && i < COUNT_OF(queries); i++)
         ok = fetch_parts(postgres, queries[i], oid, out, error);
     struct error later;
@@ -206,8 +206,8 @@ bool table_definition_read(struct slice bytes, struct arena *arena,
 {
     struct reader reader = reader_of(bytes);
     *definition = (struct table_definition){0};
-    if (reader_varint(&reader) != DEFINITION_VERSION)
-        reader_fail(&reader);
+    TRY(version_check(reader_varint(&reader), VERSION_OF_TABLE_DEFINITION, ERROR_DAMAGED, error,
+                      "the stored definition of a table"));
     while (reader_left(&reader)) {
         definition->parts =
             arena_extend(arena, definition->parts, definition->count, sizeof *definition->parts);
@@ -223,7 +223,7 @@ bool table_definition_read(struct slice bytes, struct arena *arena,
     if (!reader.failed && definition->count && definition->parts[0].kind == PART_TABLE)
         return true;
     error_set(error, ERROR_DAMAGED, "the stored definition of a table cannot be read");
-    return FAIL_HINT(error, "use the release of Pawl that wrote it, or run `pawl verify`");
+    return FAIL_HINT(error, "run `pawl verify`");
 }
 
 const struct definition_part *table_definition_find(const struct table_definition *definition,

@@ -1,11 +1,12 @@
 #include "connector/sqlite/books.h"
 
+#include "base/report.h"
+#include "base/versions.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Of both tables. */
-#define BOOKS_VERSION 1
-
+/* The ledger's `version` is that of both tables. */
 static const char CREATE_LEDGER[] =
     "CREATE TABLE IF NOT EXISTS _pawl_ledger (pipeline TEXT NOT NULL, outbox TEXT NOT NULL,"
     " version INTEGER NOT NULL, batch INTEGER NOT NULL, run INTEGER NOT NULL,"
@@ -60,19 +61,15 @@ static bool has_ledger(const struct books *books, bool *has, struct error *error
 bool books_read_ledger(const struct books *books, struct batch_id *id, struct error *error)
 {
     bool exists;
-    int64_t row[] = {BOOKS_VERSION, 0, 0};
+    int64_t row[] = {VERSION_OF_SQLITE_LEDGER, 0, 0};
     TRY(has_ledger(books, &exists, error));
     TRY(!exists ||
         database_ask(
             books->database,
             "SELECT version, batch, run FROM _pawl_ledger WHERE pipeline = ? AND outbox = ?",
             TEXTS(books->pipeline, books->outbox), row, COUNT_OF(row), error));
-    if (row[0] != BOOKS_VERSION) {
-        error_set(error, ERROR_DATA,
-                  "%s: the ledger has format version %" PRId64 ", and this Pawl reads version %d",
-                  books->database->path.text, row[0], BOOKS_VERSION);
-        return FAIL_HINT(error, "use the newer Pawl that wrote it");
-    }
+    TRY(version_check((uint64_t)row[0], VERSION_OF_SQLITE_LEDGER, ERROR_DATA, error,
+                      "%s: the ledger", books->database->path.text));
     *id = (struct batch_id){(uint64_t)row[1], (uint64_t)row[2]};
     return true;
 }
@@ -80,8 +77,9 @@ bool books_read_ledger(const struct books *books, struct batch_id *id, struct er
 bool books_write_ledger(const struct books *books, struct batch_id id, struct error *error)
 {
     return database_run(books->database, "REPLACE INTO _pawl_ledger VALUES (?, ?, ?, ?, ?)",
-                        TEXTS(books->pipeline, books->outbox, decimal_of(BOOKS_VERSION).text,
-                              decimal_of(id.number).text, decimal_of(id.run).text),
+                        TEXTS(books->pipeline, books->outbox,
+                              decimal_of(VERSION_OF_SQLITE_LEDGER).text, decimal_of(id.number).text,
+                              decimal_of(id.run).text),
                         error);
 }
 
@@ -130,7 +128,7 @@ bool books_drop(const struct books *books, bool for_real, struct buffer *report,
                      TEXTS(books->pipeline), counts, COUNT_OF(counts), error));
     *are_shared = counts[1];
     if (counts[0])
-        buffer_printf(report, "the ledger in %s\n", database->path.text);
+        REPORT_LINE(report, "the ledger in %s", database->path.text);
     TRY(!for_real || !counts[0] || remove_entries(books, *are_shared, error));
     return database_run(database, "COMMIT", NULL, error);
 }

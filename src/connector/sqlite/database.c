@@ -1,6 +1,10 @@
 #include "connector/sqlite/database.h"
 
 #include "base/clock.h"
+#include "connector/connector.h"
+
+#include <errno.h>
+#include <unistd.h>
 
 #define LOCK_PAUSE_MS 5
 #define LOCK_PATIENCE_MS 2000
@@ -31,11 +35,20 @@ static const char *hint_for(int code)
     }
 }
 
+/* SQLite tries to read a file that it could not create, and so reports it as missing. Where
+ * permission is not what lacks, the disk has refused. */
+static bool disk_refused_a_file(const struct database *database, int code)
+{
+    return code == SQLITE_CANTOPEN && sqlite3_system_errno(database->raw) == ENOENT &&
+           access(path_parent(database->path.text).text, W_OK | X_OK) == 0;
+}
+
 bool database_fail(struct database *database, struct error *error)
 {
     int code = sqlite3_errcode(database->raw);
     if (code == SQLITE_NOMEM)
         return FAIL_MEMORY(error);
+    code = disk_refused_a_file(database, code) ? SQLITE_IOERR : code;
     bool may_pass = code == SQLITE_BUSY || code == SQLITE_LOCKED || code == SQLITE_FULL ||
                     code == SQLITE_IOERR || code == SQLITE_PROTOCOL;
     error_set(error, may_pass ? ERROR_IO : ERROR_DATA, "%s: %s", database->path.text,
@@ -70,6 +83,16 @@ void database_close(struct database *database)
     int code = sqlite3_close(database->raw);
     assert(code == SQLITE_OK);
     database->raw = NULL;
+}
+
+/* A checkpoint syncs SQLite's log. The log's name needs a sync too, and SQLite ignores it if its
+ * own fails. */
+bool database_sync(struct database *database, struct error *error)
+{
+    int code =
+        sqlite3_wal_checkpoint_v2(database->raw, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    TRY(code == SQLITE_OK || database_fail(database, error));
+    return folder_sync(path_parent(sqlite3_db_filename(database->raw, "main")).text, error);
 }
 
 bool database_check_in_place(struct database *database, struct error *error)
@@ -116,11 +139,5 @@ bool database_ask(struct database *database, const char *sql, const char *const 
 
 void database_put_name(const char *name, struct buffer *sql)
 {
-    buffer_put_byte(sql, '"');
-    for (; *name; name++) {
-        if (*name == '"')
-            buffer_put_byte(sql, '"');
-        buffer_put_byte(sql, *name);
-    }
-    buffer_put_byte(sql, '"');
+    connector_put_quoted(slice_of(name), '"', sql);
 }

@@ -21,6 +21,9 @@ MUST_CHECK bool database_open(struct database *database, const char *path,
 /* Rolls back what is not committed. All statements must be finalized. */
 void database_close(struct database *database);
 
+/* Makes durable what has been read. A crash can leave a commit that shows but was never synced. */
+MUST_CHECK bool database_sync(struct database *database, struct error *error);
+
 /* Fails if the path no longer leads to the open file. */
 MUST_CHECK bool database_check_in_place(struct database *database, struct error *error);
 

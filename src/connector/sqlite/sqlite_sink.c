@@ -4,6 +4,7 @@
 
 #include "base/failpoint.h"
 #include "base/lock.h"
+#include "base/report.h"
 #include "connector/sqlite/rows.h"
 #include "connector/sqlite/tables.h"
 
@@ -31,12 +32,6 @@ static bool check(const struct relation *sink, struct error *error)
     return FAIL_HINT(error, "give it another name with table = '...'");
 }
 
-static struct path path_of_database(const struct target_config *config)
-{
-    const char *path = connector_option(config->relation, "path", "");
-    return *path == '/' ? path_of("%s", path) : path_of("%s/%s", config->folder, path);
-}
-
 /* SQLite has followed the links in this name, so every path to the file gives the same fence. */
 static struct path path_of_fence(const struct database *database)
 {
@@ -49,11 +44,7 @@ static bool raise_fence(struct sqlite_target *sqlite, uint64_t outbox, struct er
     TRY(file_open(&sqlite->fence, path_of_fence(&sqlite->database).text, FILE_SHARED, error) ||
         file_fail_lasting(error));
     TRY(lock_try(&sqlite->fence, (int)(outbox % INT32_MAX), LOCK_EXCLUSIVE, &is_taken, error));
-    if (is_taken)
-        return true;
-    error_set(error, ERROR_BUSY, "a copy of this state directory is writing to %s",
-              sqlite->database.path.text);
-    return FAIL_HINT(error, "stop one of the two; only one may deliver there");
+    return is_taken || target_fail_taken(sqlite->database.path.text, error);
 }
 
 static void close_target(struct target *target)
@@ -76,10 +67,10 @@ static struct target *open_target(const struct target_config *config, struct bat
         return FAIL_MEMORY_NULL(error);
     sqlite->target.type = &SQLITE_SINK_TYPE;
     sqlite->books = books_of(&sqlite->database, config);
-    if (database_open(&sqlite->database, path_of_database(config).text, config->stopping, error) &&
+    if (database_open(&sqlite->database, target_path(config).text, config->stopping, error) &&
         database_run(&sqlite->database, "PRAGMA journal_mode = WAL", NULL, error) &&
         raise_fence(sqlite, config->outbox, error) &&
-        books_read_ledger(&sqlite->books, ledger, error))
+        books_read_ledger(&sqlite->books, ledger, error) && database_sync(&sqlite->database, error))
         return &sqlite->target;
     close_target(&sqlite->target);
     return NULL;
@@ -180,14 +171,14 @@ static bool drop_fence(const char *path, bool for_real, struct buffer *report, s
     TRY(path_describe(path, &info, error));
     if (info.kind != FILE_REGULAR)
         return true;
-    buffer_printf(report, "the lock file %s\n", path);
+    REPORT_LINE(report, "the lock file %s", path);
     return !for_real || path_remove(path, error);
 }
 
 static bool drop(const struct target_config *config, bool for_real, struct buffer *report,
                  struct error *error)
 {
-    struct path path = path_of_database(config);
+    struct path path = target_path(config);
     struct file_info info;
     TRY(path_describe(path.text, &info, error));
     if (info.kind == FILE_MISSING)

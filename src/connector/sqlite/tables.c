@@ -2,6 +2,8 @@
 
 #include "connector/sqlite/storage.h"
 
+#include <errno.h>
+
 static const char COUNT_TABLES[] =
     "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE";
 static const char DESCRIBE_COLUMN[] = "SELECT 1, type = ?3 COLLATE NOCASE, pk"
@@ -16,7 +18,8 @@ static bool table_exists(const struct books *books, const struct row_shape *shap
     return true;
 }
 
-/* Runs a statement that ends with the table's name. `found` is 1 if it gives a row of that. */
+/* Runs a statement with the table's name between two parts. `found` may be NULL; else it gets the
+ * first value, if there is a row. */
 static bool run_on_table(const struct books *books, const char *start,
                          const struct row_shape *shape, const char *end, int64_t *found,
                          struct error *error)
@@ -162,8 +165,10 @@ static bool require_empty(const struct books *books, const struct row_shape *sha
     TRY(run_on_table(books, "SELECT 1 FROM ", shape, " LIMIT 1", &has_rows, error));
     if (!has_rows)
         return true;
-    return FAIL(error, ERROR_DAMAGED, "%s: the table \"%s\" already has rows",
-                books->database->path.text, shape->table);
+    error_set(error, ERROR_DAMAGED, "%s: the table \"%s\" already has rows",
+              books->database->path.text, shape->table);
+    error->system_code = ENOTEMPTY;
+    return false;
 }
 
 bool tables_begin_load(const struct books *books, const struct row_shape *shape, uint64_t sink,

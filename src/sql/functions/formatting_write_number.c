@@ -11,11 +11,6 @@
 #define ROMAN_WIDTH 15
 #define ROMAN_MAX 3999
 
-static bool is_float(enum type_id type)
-{
-    return type == TYPE_REAL || type == TYPE_DOUBLE;
-}
-
 static void put_repeated(struct buffer *out, char c, int count)
 {
     for (; count > 0; count--)
@@ -52,13 +47,14 @@ static void put_scientific(struct buffer *out, enum type_id type, const struct v
                            const struct number_layout *layout)
 {
     int scale = layout->fraction_digits;
-    if (is_float(type) && !isfinite(value->real)) {
+    if (type_is_float(type) && !isfinite(value->real)) {
         buffer_put_byte(out, ' ');
         put_repeated(out, '#', layout->whole_digits);
         buffer_put_byte(out, '.');
         put_repeated(out, '#', scale + (int)strlen("e+00"));
-    } else if (is_float(type) || type == TYPE_INTEGER) {
-        buffer_printf(out, "% .*e", scale, is_float(type) ? value->real : (double)value->integer);
+    } else if (type_is_float(type) || type == TYPE_INTEGER) {
+        buffer_printf(out, "% .*e", scale,
+                      type_is_float(type) ? value->real : (double)value->integer);
     } else {
         struct value number = as_numeric(type, value);
         int exponent =
@@ -80,11 +76,11 @@ static bool put_roman(struct buffer *out, enum type_id type, const struct value 
                     {90, "XC"},  {50, "L"},   {40, "XL"}, {10, "X"},   {9, "IX"},
                     {5, "V"},    {4, "IV"},   {1, "I"}};
     struct value whole = {0};
-    if (!is_float(type)) {
+    if (!type_is_float(type)) {
         whole = as_numeric(type, value);
         TRY(numeric_round(&whole, 0, ROUND_NEAREST, &whole, error));
     }
-    double number = is_float(type) ? rint(value->real) : (double)whole.coefficient;
+    double number = type_is_float(type) ? rint(value->real) : (double)whole.coefficient;
     if (!(number >= 1 && number <= ROMAN_MAX)) {
         put_repeated(out, '#', ROMAN_WIDTH);
         return true;
@@ -134,7 +130,7 @@ static void prepare_digits(struct writing *writing, enum type_id type, const str
 {
     struct number_layout *layout = &writing->layout;
     layout->whole_digits += layout->shift_digits;
-    if (is_float(type)) {
+    if (type_is_float(type)) {
         put_float(digits, type, value->real, writing);
     } else {
         struct value number = as_numeric(type, value);

@@ -238,7 +238,13 @@ static bool regexp_instr(struct call *call, const struct value *arguments, struc
 static int take_reference(struct slice *replacement, struct slice *plain)
 {
     const char *data = replacement->data;
-    int next = replacement->size > 1 && data[0] == '\\' ? data[1] : 0;
+    const char *backslash = memchr(data, '\\', replacement->size);
+    if (backslash != data) {
+        *plain = backslash ? text_between(data, backslash) : *replacement;
+        *replacement = text_after(*replacement, plain->size);
+        return -1;
+    }
+    int next = replacement->size > 1 ? data[1] : 0;
     bool is_group = next == '&' || (next >= '1' && next <= '9');
     *plain = (struct slice){data, 1};
     *replacement = text_after(*replacement, is_group || next == '\\' ? 2 : 1);

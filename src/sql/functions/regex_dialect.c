@@ -161,8 +161,9 @@ static bool take_bounds(struct translator *translator, struct quantifier *quanti
     }
     if (source->rest.size == 0)
         return FAIL_REGEX(source, "braces {} not balanced");
-    if (quantifier->most > MAX_REPEATS || quantifier->fewest > quantifier->most ||
-        !take(translator, "}"))
+    if (quantifier->most > MAX_REPEATS)
+        return FAIL_REGEX(source, BAD_COUNT ": the most is 255");
+    if (quantifier->fewest > quantifier->most || !take(translator, "}"))
         return FAIL_REGEX(source, BAD_COUNT);
     if (is_unbounded)
         quantifier->most = UNBOUNDED;
@@ -215,7 +216,8 @@ static bool translate_alternatives(struct translator *translator, struct leaning
 static bool translate_inside(struct translator *translator, struct leaning *leaning)
 {
     if (++translator->depth > PATTERN_MAX_DEPTH)
-        return FAIL_REGEX(&translator->source, "regular expression is too complex");
+        return FAIL_REGEX(&translator->source,
+                          "regular expression is too complex: it nests more than 100 groups");
     TRY(translate_alternatives(translator, leaning));
     translator->depth--;
     return take(translator, ")") || FAIL_REGEX(&translator->source, BAD_PARENTHESES);
@@ -432,7 +434,7 @@ bool regex_translate(struct slice pattern, unsigned flags, bool for_ranking,
                                     .for_ranking = for_ranking};
     struct regex_source *source = &translator.source;
     if (pattern.size > PATTERN_MAX_BYTES)
-        return FAIL_REGEX(source, "regular expression is too complex");
+        return FAIL_REGEX(source, "regular expression is too complex: it is longer than 32 KiB");
     TRY(take_options(&translator) && open_part(&translator, 0));
     put(&translator, "?:"); /* part 0 needs no capturing group */
     while (source->flags & REGEX_LITERAL && source->rest.size)

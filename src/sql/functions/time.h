@@ -44,6 +44,8 @@ time_function time_justify_hours, time_justify_days, time_justify_interval;
 
 /* time_truncate.c */
 time_function time_truncate, time_truncate_in_zone, time_truncate_interval, time_bin;
+/* What an aggregate starts from: see window_kind. */
+time_function time_hop, time_session;
 
 /* time_extract.c. These give a numeric or a double, whichever the table says. */
 time_function time_extract, time_extract_from_interval;

@@ -88,10 +88,10 @@ bool time_make_interval(struct call *call, const struct value *arguments, struct
         MINUTES,
         SECONDS
     };
-    int64_t counts[SECONDS] = {0};
-    for (size_t i = 0; i < MIN(call->argument_count, SECONDS); i++)
+    int64_t counts[SECONDS];
+    for (size_t i = 0; i < SECONDS; i++)
         counts[i] = arguments[i].integer;
-    double micros = call->argument_count > SECONDS ? rint(arguments[SECONDS].real * 1e6) : 0;
+    double micros = rint(arguments[SECONDS].real * 1e6);
     if (!(fabs(micros) < 0x1p64))
         return FAIL(call->error, ERROR_DATA, "interval out of range");
     int128 minutes = counts[HOURS] * 60 + counts[MINUTES];

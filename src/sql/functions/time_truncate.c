@@ -1,4 +1,4 @@
-/* date_trunc and date_bin, which make the keys of time windows. */
+/* date_trunc, date_bin, hop and session, which make the keys of time windows. */
 #include "sql/functions/time.h"
 
 static inline int64_t round_down(int64_t number, int64_t step)
@@ -114,4 +114,22 @@ bool time_bin(struct call *call, const struct value *arguments, struct value *re
         return FAIL(call->error, ERROR_DATA, "interval out of range");
     return timestamp_narrow((int128)timestamp - floor_remainder(distance, step), &result->integer,
                             call->error);
+}
+
+bool time_hop(struct call *call, const struct value *arguments, struct value *result)
+{
+    struct value bin[] = {arguments[1], arguments[0], {.integer = UNIX_TO_TIMESTAMP_MICROS}};
+    struct interval size = arguments[2].interval;
+    int64_t earliest;
+    return time_bin(call, bin, result) &&
+           (!time_is_finite(result->integer) ||
+            timestamp_narrow(result->integer - timestamp_at(size.days, size.micros), &earliest,
+                             call->error));
+}
+
+bool time_session(struct call *call, const struct value *arguments, struct value *result)
+{
+    (void)call;
+    *result = arguments[0];
+    return true;
 }

@@ -1,12 +1,14 @@
 #include "connector/postgres/sink/bookkeeping.h"
 
 #include "base/hash.h"
+#include "base/report.h"
+#include "base/versions.h"
 #include "connector/postgres/sink/foreign_keys.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define FORMAT "1"
+#define FORMAT VERSION_TEXT(VERSION_OF_POSTGRES_LEDGER)
 
 /* Pipelines share the schema, so they take turns at making and removing it. The key spells "pawl".
  */
@@ -65,7 +67,18 @@ static bool create_missing(struct session *session, struct error *error)
     return session_run(session, "COMMIT", NULL, error);
 }
 
-static bool refuse_stranger(struct session *session, const char *const *key, struct error *error)
+/* A member of a cluster that is paused, or cut off, would hold the lock for any time. */
+static bool end_holder(struct session *session, const char *process, struct error *error)
+{
+    if (session_run(session, "SELECT pg_terminate_backend($1::integer)", PARAMETERS(process),
+                    error))
+        return true;
+    if (session_failed_with(session, "42501"))
+        error_set_hint(error, "let all members of the cluster connect as the same role");
+    return false;
+}
+
+static bool judge_holder(struct session *session, const char *const *key, struct error *error)
 {
     struct text_rows holders;
     TRY(session_rows(session,
@@ -73,8 +86,10 @@ static bool refuse_stranger(struct session *session, const char *const *key, str
                      " WHERE locktype = 'advisory' AND granted AND datname = current_database()"
                      " AND (classid, objid, objsubid) = ($1::oid, $2::oid, 2)",
                      key, &holders, error));
-    if (!holders.count || postgres_is_own_session(holders.at[0][1], session->config->owner))
+    if (!holders.count)
         return true;
+    if (postgres_is_own_session(holders.at[0][1], session->config->owner))
+        return !session->config->takes_over || end_holder(session, holders.at[0][0], error);
     error_set(error, ERROR_BUSY,
               "%s: a copy of this state directory is writing to the target (server process %s)",
               session->postgres.name, holders.at[0][0]);
@@ -91,7 +106,7 @@ static bool take_lock(struct session *session, const char *outbox, struct error 
     TRY(session_finds(session, "SELECT WHERE pg_try_advisory_lock($1, $2)", key, &is_taken, error));
     if (is_taken)
         return true;
-    TRY(refuse_stranger(session, key, error));
+    TRY(judge_holder(session, key, error));
     if (session_run(session, "SELECT pg_advisory_lock($1, $2)", key, error))
         return true;
     if (!session_failed_with(session, "55P03"))
@@ -111,11 +126,8 @@ bool bookkeeping_open(struct session *session, struct error *error)
 
 static bool check_format(const struct session *session, const char *format, struct error *error)
 {
-    if (strcmp(format, FORMAT) == 0)
-        return true;
-    error_set(error, ERROR_DATA, "%s: pawl.ledger has format %s, and this Pawl knows only " FORMAT,
-              session->postgres.name, format);
-    return FAIL_HINT(error, "use the release of Pawl that wrote it");
+    return version_check(strtoull(format, NULL, 10), VERSION_OF_POSTGRES_LEDGER, ERROR_DATA, error,
+                         "%s: pawl.ledger", session->postgres.name);
 }
 
 bool bookkeeping_read_ledger(struct session *session, struct batch_id *ledger, struct error *error)
@@ -165,7 +177,7 @@ static bool drop_ledgers(struct session *session, bool for_real, struct buffer *
         TRY(!for_real || take_lock(session, ledgers.at[i][0], error));
     }
     if (ledgers.count)
-        buffer_printf(report, "the ledger in %s\n", session->postgres.name);
+        REPORT_LINE(report, "the ledger in %s", session->postgres.name);
     return !for_real || session_run(session, "DELETE FROM pawl.ledger WHERE pipeline = $1",
                                     PARAMETERS(session->pipeline), error);
 }
@@ -180,8 +192,8 @@ static bool drop_copies(struct session *session, bool for_real, struct buffer *r
                      " WHERE pipeline = $1 AND to_regclass(staging) IS NOT NULL ORDER BY target",
                      pipeline, &staged, error));
     for (size_t i = 0; i < staged.count; i++) {
-        buffer_printf(report, "the staging table for %s in %s\n", staged.at[i][1],
-                      session->postgres.name);
+        REPORT_LINE(report, "the staging table for %s in %s", staged.at[i][1],
+                    session->postgres.name);
         TRY(!for_real ||
             session_run(session, session_format(session, "DROP TABLE %s", staged.at[i][0]), NULL,
                         error));
@@ -211,7 +223,7 @@ static bool drop_schema(struct session *session, bool for_real, struct buffer *r
                             "DROP SCHEMA pawl",
                             &is_unused, error));
     if (is_unused)
-        buffer_printf(report, "the schema \"pawl\" in %s\n", session->postgres.name);
+        REPORT_LINE(report, "the schema \"pawl\" in %s", session->postgres.name);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "connector/postgres/sink/destination.h"
 
+#include <errno.h>
+
 enum {
     COLUMN_NAME,
     COLUMN_IS_GENERATED,
@@ -255,6 +257,7 @@ bool destination_refuse_rows(const struct session *session, const struct destina
 {
     error_set(error, ERROR_DAMAGED, "%s: the table %s already has rows", session->postgres.name,
               destination->full);
+    error->system_code = ENOTEMPTY;
     return FAIL_HINT(error, "run `pawl reload TABLE --force` to replace them with the source's");
 }
 

@@ -9,9 +9,7 @@
  * into work_mem. */
 static const char SETTINGS[] = "SET work_mem = '64MB';"
                                "SELECT set_config('synchronous_commit', 'local', false)"
-                               "  WHERE current_setting('synchronous_commit') = 'off';"
-                               "SELECT set_config('transaction_timeout', '0', false)"
-                               "  WHERE current_setting('transaction_timeout', true) <> '0'";
+                               "  WHERE current_setting('synchronous_commit') = 'off'";
 
 static bool try_setting(struct session *session, const char *sql, bool *is_set, struct error *error)
 {
@@ -155,8 +153,7 @@ bool session_run_or_warn(struct session *session, const char *what, const char *
 
 void session_warn(const struct session *session, const struct error *warning)
 {
-    if (session->config->warner.warn)
-        session->config->warner.warn(session->config->warner.context, warning);
+    warner_tell(session->config->warner, warning);
 }
 
 bool session_failed_with(const struct session *session, const char *sqlstate)

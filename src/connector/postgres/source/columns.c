@@ -1,4 +1,5 @@
 /* Which of a table's columns a pipeline follows. */
+#include "base/suggestion.h"
 #include "connector/postgres/source/internal.h"
 
 static bool is_declared(const struct relation *relation, const char *name)
@@ -10,6 +11,18 @@ static bool is_declared(const struct relation *relation, const char *name)
     return false;
 }
 
+/* Returns false. A column that is declared too cannot be the one that was meant. */
+static bool suggest_column_of(const struct relation *relation, const struct row_shape *shape,
+                              const char *name, struct error *error)
+{
+    struct suggestion suggestion = {.wanted = name};
+    for (size_t c = 0; c < shape->column_count; c++) {
+        if (!is_declared(relation, shape->columns[c].name))
+            suggestion_consider(&suggestion, shape->columns[c].name);
+    }
+    return suggestion_offer(&suggestion, error);
+}
+
 static bool check_declared(const struct relation *relation, const struct row_shape *shape,
                            struct error *error)
 {
@@ -19,11 +32,11 @@ static bool check_declared(const struct relation *relation, const struct row_sha
             continue;
         error_set(error, ERROR_DATA, "%s: %s has no column \"%s\", or generates it",
                   relation->place, shape->table, name);
-        return FAIL_HINT(
-            error,
-            "declare the columns that it has, with GENERATED ALWAYS AS for one that it "
-            "generates; if it has changed, run with --rebuild %s",
-            relation->name);
+        error_set_hint(error,
+                       "declare the columns that it has, with GENERATED ALWAYS AS for one that it "
+                       "generates; if it has changed, run with --rebuild %s",
+                       relation->name);
+        return suggest_column_of(relation, shape, name, error);
     }
     bool is_same = relation->key_count == shape->key_count;
     for (size_t k = 0; is_same && k < relation->key_count; k++) {

@@ -29,17 +29,20 @@ static void read_tuple(struct reader *message, struct cell *cells, size_t count)
     }
 }
 
-static void write_row(const struct binding *binding, const struct cell *cells, bool only_key,
-                      struct buffer *row)
+/* False if a cell is unchanged where no stored row could supply it. */
+static bool write_row(const struct binding *binding, const struct cell *cells, bool only_key,
+                      bool may_be_partial, struct buffer *row)
 {
     const struct row_shape *shape = &binding->table->position.table.shape;
     for (size_t c = 0; c < shape->column_count; c++) {
         size_t place = binding->places[c];
+        struct cell cell = place == NO_COLUMN ? shape->columns[c].fill : cells[place];
         if (only_key && !row_shape_has_in_key(shape, c))
-            cell_write((struct cell){.kind = CELL_NULL}, row);
-        else
-            cell_write(place == NO_COLUMN ? shape->columns[c].fill : cells[place], row);
+            cell = (struct cell){.kind = CELL_NULL};
+        TRY(cell.kind != CELL_UNCHANGED || (may_be_partial && !row_shape_has_in_key(shape, c)));
+        cell_write(cell, row);
     }
+    return true;
 }
 
 static bool has_same_key(const struct remote_table *remote, const struct binding *binding)
@@ -71,10 +74,12 @@ static bool take_row(struct postgres_source *source, struct remote_table *remote
     }
     buffer_clear(&source->before);
     buffer_clear(&source->row);
-    if (old_part && (kind == EVENT_DELETE || !has_same_key(remote, binding)))
-        write_row(binding, remote->old_cells, is_keyed, &source->before);
-    if (kind != EVENT_DELETE)
-        write_row(binding, remote->cells, false, &source->row);
+    bool has_before = old_part && (kind == EVENT_DELETE || !has_same_key(remote, binding));
+    bool may_be_partial = is_keyed && kind == EVENT_UPDATE;
+    if ((has_before && !write_row(binding, remote->old_cells, is_keyed, false, &source->before)) ||
+        (kind != EVENT_DELETE &&
+         !write_row(binding, remote->cells, false, may_be_partial, &source->row)))
+        return stream_fail_garbled(source, error);
     struct event event = {kind, 0, buffer_slice(&source->before), buffer_slice(&source->row)};
     return buffer_check(&source->before, error) && buffer_check(&source->row, error) &&
            pass_on(source, table, event, error);
@@ -88,11 +93,13 @@ static bool take_change(struct postgres_source *source, enum event_kind kind,
     size_t count = remote->shape.column_count;
     uint8_t part = reader_byte(message);
     uint8_t old_part = part == 'N' ? 0 : part; /* 'K' for the key, or 'O' for the whole row */
+    if (part == 'N' ? kind == EVENT_DELETE : kind == EVENT_INSERT || (part != 'K' && part != 'O'))
+        reader_fail(message);
     if (old_part)
         read_tuple(message, remote->old_cells, count);
     if (kind != EVENT_DELETE) {
-        if (old_part)
-            reader_byte(message);
+        if (old_part && reader_byte(message) != 'N')
+            reader_fail(message);
         read_tuple(message, remote->cells, count);
     }
     TRY(reader_finished(message) || stream_fail_garbled(source, error));
@@ -183,7 +190,8 @@ static bool take_commit(struct postgres_source *source, struct reader *message, 
     struct stream_position *position = &source->position;
     reader_byte(message), wire_u64(message);
     uint64_t end_lsn = wire_u64(message);
-    TRY((transaction->is_open && !message->failed) || stream_fail_garbled(source, error));
+    TRY((transaction->is_open && !message->failed && end_lsn > transaction->lsn) ||
+        stream_fail_garbled(source, error));
     transaction->is_open = false;
     source->verified_lsn = end_lsn;
     if (transaction->is_repeated)

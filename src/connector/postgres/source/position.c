@@ -2,9 +2,8 @@
  * and sized strings. */
 #include "connector/postgres/source/position.h"
 
+#include "base/versions.h"
 #include "connector/postgres/postgres_source.h"
-
-#define POSITION_VERSION 1
 
 void table_position_write(const struct table_position *position, struct buffer *out)
 {
@@ -21,7 +20,7 @@ void table_position_write(const struct table_position *position, struct buffer *
 static bool fail_undecodable_position(struct error *error)
 {
     error_set(error, ERROR_DAMAGED, "the stored position of a PostgreSQL source cannot be decoded");
-    return FAIL_HINT(error, "use the newer Pawl that wrote the state, or restore it from a backup");
+    return FAIL_HINT(error, "restore the state directory from a backup");
 }
 
 static bool table_position_read(struct slice bytes, struct table_position *position,
@@ -49,7 +48,7 @@ void table_position_free(struct table_position *position)
 void saved_position_write(const struct saved_position *saved, struct buffer *out)
 {
     const struct stream_position *stream = &saved->stream;
-    buffer_put_varint(out, POSITION_VERSION);
+    buffer_put_varint(out, VERSION_OF_POSTGRES_POSITION);
     buffer_put_sized(out, slice_of(stream->slot));
     buffer_put_varint(out, stream->system_id);
     buffer_put_varint(out, stream->lsn);
@@ -74,7 +73,8 @@ bool saved_position_read(struct slice bytes, struct saved_position *saved,
         return true;
     struct stream_position *stream = &saved->stream;
     struct reader reader = reader_of(bytes);
-    TRY(reader_varint(&reader) == POSITION_VERSION || fail_undecodable_position(error));
+    TRY(version_check(reader_varint(&reader), VERSION_OF_POSTGRES_POSITION, ERROR_DAMAGED, error,
+                      "the saved position of a PostgreSQL source"));
     struct slice slot = reader_sized(&reader);
     memcpy(stream->slot, slot.data, MIN(slot.size, sizeof stream->slot - 1));
     stream->system_id = reader_varint(&reader);

@@ -115,3 +115,18 @@ bool postgres_source_preflight(const struct postgres_source_config *config, stru
     postgres_close(&postgres);
     return ok;
 }
+
+bool postgres_source_identify(const struct relation *relation, struct owner owner,
+                              struct capture_status *status, struct error *error)
+{
+    struct postgres postgres = {0};
+    struct postgres_config config = {connector_option(relation, "url", ""), .owner = owner};
+    struct findings findings = {0};
+    struct server server = {0};
+    bool ok = postgres_connect(&postgres, &config, error) &&
+              preflight_server(&postgres, owner, &server, &findings, error);
+    postgres_close(&postgres);
+    status->system_id = server.system_id;
+    memcpy(status->slot, server.slot, sizeof status->slot);
+    return ok;
+}

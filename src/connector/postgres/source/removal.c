@@ -1,27 +1,13 @@
 /* Removes what a source has made on its server. */
 #include "base/clock.h"
+#include "base/report.h"
 #include "connector/postgres/source/preflight.h"
-
-bool postgres_source_identify(const struct relation *relation, struct owner owner,
-                              struct capture_status *status, struct error *error)
-{
-    struct postgres postgres = {0};
-    struct postgres_config config = {connector_option(relation, "url", ""), .owner = owner};
-    struct findings findings = {0};
-    struct server server = {0};
-    bool ok = postgres_connect(&postgres, &config, error) &&
-              preflight_server(&postgres, owner, &server, &findings, error);
-    postgres_close(&postgres);
-    status->system_id = server.system_id;
-    memcpy(status->slot, server.slot, sizeof status->slot);
-    return ok;
-}
 
 static bool drop_listed(struct postgres *postgres, const PGresult *listed, bool for_real,
                         struct buffer *report, struct error *error)
 {
     for (int i = 0; i < PQntuples(listed); i++) {
-        buffer_printf(report, "the %s on %s\n", PQgetvalue(listed, i, 0), postgres->name);
+        REPORT_LINE(report, "the %s on %s", PQgetvalue(listed, i, 0), postgres->name);
         bool ok = !for_real || postgres_run(postgres, PQgetvalue(listed, i, 1), NULL, error);
         /* The session of a run that has just ended can hold the slot for a moment. */
         for (int64_t deadline_ms = clock_steady_ms() + WAIT_PATIENCE_MS;

@@ -269,7 +269,9 @@ bool schema_check(struct postgres_source *source, struct source_table *table, st
 
 /* Watching */
 
-static bool is_followed(const struct postgres_source *source, const struct listed_table *listed)
+/* An unlogged table cannot be followed, so it is no news either. */
+static bool is_accounted_for(const struct postgres_source *source,
+                             const struct listed_table *listed)
 {
     uint32_t oid = (uint32_t)strtoul(listed->oid, NULL, 10);
     bool found = listed->is_unlogged;
@@ -290,7 +292,7 @@ static bool report_new_tables(struct postgres_source *source, struct error *erro
     size_t count = 0;
     bool ok = !is_wanted || catalog_list_tables(&source->control, &arena, &list, error);
     for (size_t i = 0; ok && i < list.count; i++) {
-        if (!is_followed(source, &list.tables[i]) && count++ < NAMED_TABLES_MAX)
+        if (!is_accounted_for(source, &list.tables[i]) && count++ < NAMED_TABLES_MAX)
             buffer_printf(&names, "%s%s", names.size ? ", " : "", list.tables[i].sql_name);
     }
     struct error notice;

@@ -70,12 +70,13 @@ bool source_connect(const struct postgres_source *source, struct postgres *postg
                     const atomic_bool *stopping, bool is_replication, struct error *error)
 {
     struct postgres_config config = {source->url, source->config.owner, stopping, is_replication};
-    /* The session of a run that was killed should not go on waiting or reading. */
-    return postgres_connect(postgres, &config, error) &&
-           postgres_run(postgres,
-                        is_replication ? "SET wal_sender_timeout = '30s'"
-                                       : "SET client_connection_check_interval = '1s'",
-                        NULL, error);
+    TRY(postgres_connect(postgres, &config, error));
+    /* The session of a run that was killed should not go on waiting or reading. A server on a
+     * system that cannot check its connections refuses the setting for that. */
+    if (is_replication)
+        return postgres_run(postgres, "SET wal_sender_timeout = '30s'", NULL, error);
+    return postgres_run(postgres, "SET client_connection_check_interval = '1s'", NULL, error) ||
+           error->kind == ERROR_DATA;
 }
 
 bool source_is_fresh(const struct postgres_source *source)
@@ -193,10 +194,11 @@ void postgres_source_mark(struct postgres_source *source)
     source->marked = source->taken_stream;
 }
 
-void postgres_source_acknowledge(struct postgres_source *source)
+void postgres_source_acknowledge(struct postgres_source *source, bool keeps_spools)
 {
     source->acknowledged_lsn = source->marked.lsn;
-    spool_sweep(source, &source->marked);
+    if (!keeps_spools)
+        spool_sweep(source, &source->marked);
 }
 
 /* Health */

@@ -11,17 +11,31 @@
 
 #define SEGMENT_BYTES (64 * MIB)
 
-static struct path spools_of(const struct postgres_source *source,
-                             const struct stream_position *stream)
+static struct path spools_of(const char *folder, const struct stream_position *stream)
 {
-    return path_of("%s/%016" PRIx64 "-%s", source->config.spool_folder, stream->system_id,
-                   stream->slot);
+    return path_of("%s/%016" PRIx64 "-%s", folder, stream->system_id, stream->slot);
+}
+
+static struct path spool_of(const char *folder, const struct stream_position *stream)
+{
+    return path_of("%s/%" PRIu64, spools_of(folder, stream).text, stream->load_number);
 }
 
 static struct path current_spool(const struct postgres_source *source)
 {
-    return path_of("%s/%" PRIu64, spools_of(source, &source->position).text,
-                   source->position.load_number);
+    return spool_of(source->config.spool_folder, &source->position);
+}
+
+bool postgres_position_verify(struct slice position, const char *spool_folder, struct error *error)
+{
+    struct saved_position saved;
+    struct table_position table;
+    bool ok = saved_position_read(position, &saved, &table, error);
+    if (ok && table.phase != PHASE_WAITING && table.phase != PHASE_LIVE)
+        ok = log_verify(spool_of(spool_folder, &saved.stream).text, table.replayed,
+                        saved.stream.spool_end, error);
+    table_position_free(&table);
+    return ok;
 }
 
 bool spool_write(struct postgres_source *source, struct error *error)
@@ -51,7 +65,7 @@ void spool_sweep(struct postgres_source *source, const struct stream_position *d
     uint64_t done = durable->load_number - (durable->load_number && durable->is_spooling);
     if (done <= source->swept_load)
         return;
-    struct path folder = spools_of(source, durable);
+    struct path folder = spools_of(source->config.spool_folder, durable);
     struct arena arena = {0};
     struct name_list list = {0};
     struct file_info info;

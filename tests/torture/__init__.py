@@ -1,0 +1,1 @@
+"""Random pipelines under random faults. docs/development.md describes `make torture`."""
