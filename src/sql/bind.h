@@ -152,8 +152,9 @@ MUST_CHECK struct plan *bind_distinct(struct planner *planner, struct plan *inpu
 MUST_CHECK struct plan *bind_select(struct planner *planner, const PgQuery__Node *node,
                                     int location, struct query_plan *query);
 
-/* The name that PostgreSQL gives an output column without AS. */
-const char *output_name(const PgQuery__Node *node);
+/* The name that PostgreSQL gives an output column without AS. `bound` is what the node was bound
+ * to, and may be NULL for a column. */
+const char *output_name(const PgQuery__Node *node, const struct expression *bound);
 
 /* For an item of GROUP BY or ORDER BY that is the name or the number of one of the first `count`
  * outputs, sets *found to that. Otherwise sets it to NO_COLUMN. */

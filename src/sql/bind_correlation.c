@@ -51,8 +51,6 @@ static struct expression *expose(const struct splitting *splitting, struct expre
         const char *name = value->kind == EXPRESSION_COLUMN
                                ? scope_column_name(correlation->where, value->column)
                                : "?column?";
-        if (schema_find_column(splitting->outputs->schema, name) != NO_COLUMN)
-            name = "?column?"; /* ORDER BY would find two */
         if (!expression_list_add(planner, &correlation->exposed, value) ||
             !outputs_add(planner, splitting->outputs, name, value))
             return NULL;

@@ -39,7 +39,7 @@ bool bind_distinct_on(struct planner *planner, const struct scope *scope,
     for (size_t k = 0; k < rank.partition_count; k++) {
         const PgQuery__Node *node = select->distinct_clause[k];
         size_t *column = &rank.partition[k];
-        TRY(find_output(planner, outputs, order->shown_count, node, "DISTINCT ON", column) &&
+        TRY(find_output(planner, outputs, order->written_count, node, "DISTINCT ON", column) &&
             (*column != NO_COLUMN ||
              add_sort_output(planner, scope, false, node, outputs, column)));
     }

@@ -1,21 +1,19 @@
 /* The names of output columns, and the clauses that refer to them or cut the result. */
 #include "sql/bind_rank.h"
+#include "sql/subquery.h"
 
-static const char *subquery_name(const PgQuery__SubLink *node)
+/* A scalar subquery is named as its column is, which only binding tells if it selects a star. */
+static const char *subquery_name(const PgQuery__SubLink *node, const struct expression *bound)
 {
     if (node->sub_link_type != PG_QUERY__SUB_LINK_TYPE__EXPR_SUBLINK)
         return node->sub_link_type == PG_QUERY__SUB_LINK_TYPE__EXISTS_SUBLINK ? "exists" : NULL;
-    const PgQuery__SelectStmt *select = node->subselect->select_stmt;
-    while (select->larg)
-        select = select->larg;
-    if (!select->n_target_list)
-        return "column1";
-    const PgQuery__ResTarget *target = select->target_list[0]->res_target;
-    return target->name[0] ? target->name : output_name(target->val);
+    while (bound->kind != EXPRESSION_SUBQUERY) /* through casts, and to the ELSE of a CASE */
+        bound = bound->arguments[bound->argument_count - 1];
+    return bound->subquery->plan->schema.columns[0].name;
 }
 
 /* The name that an expression insists on, or NULL. */
-static const char *own_name(const PgQuery__Node *node)
+static const char *own_name(const PgQuery__Node *node, const struct expression *bound)
 {
     switch (node->node_case) {
     case PG_QUERY__NODE__NODE_COLUMN_REF:
@@ -27,25 +25,25 @@ static const char *own_name(const PgQuery__Node *node)
     case PG_QUERY__NODE__NODE_A_EXPR:
         return node->a_expr->kind == PG_QUERY__A__EXPR__KIND__AEXPR_NULLIF ? "nullif" : NULL;
     case PG_QUERY__NODE__NODE_SUB_LINK:
-        return subquery_name(node->sub_link);
+        return subquery_name(node->sub_link, bound);
     case PG_QUERY__NODE__NODE_COALESCE_EXPR:
         return "coalesce";
     case PG_QUERY__NODE__NODE_MIN_MAX_EXPR:
         return node->min_max_expr->op == PG_QUERY__MIN_MAX_OP__IS_GREATEST ? "greatest" : "least";
     case PG_QUERY__NODE__NODE_TYPE_CAST:
-        return own_name(node->type_cast->arg);
+        return own_name(node->type_cast->arg, bound);
     case PG_QUERY__NODE__NODE_COLLATE_CLAUSE:
-        return own_name(node->collate_clause->arg);
+        return own_name(node->collate_clause->arg, bound);
     case PG_QUERY__NODE__NODE_CASE_EXPR:
-        return node->case_expr->defresult ? own_name(node->case_expr->defresult) : NULL;
+        return node->case_expr->defresult ? own_name(node->case_expr->defresult, bound) : NULL;
     default:
         return NULL;
     }
 }
 
-const char *output_name(const PgQuery__Node *node)
+const char *output_name(const PgQuery__Node *node, const struct expression *bound)
 {
-    const char *name = own_name(node);
+    const char *name = own_name(node, bound);
     if (name)
         return name;
     while (node->node_case == PG_QUERY__NODE__NODE_COLLATE_CLAUSE)
@@ -82,7 +80,7 @@ bool find_output(struct planner *planner, const struct outputs *outputs, size_t 
         return find_by_number(planner, count, node->a_const, clause, found);
     bool bare =
         node->node_case == PG_QUERY__NODE__NODE_COLUMN_REF && node->column_ref->n_fields == 1;
-    const char *name = bare ? own_name(node) : NULL;
+    const char *name = bare ? own_name(node, NULL) : NULL;
     for (size_t c = 0; name && c < count; c++) {
         if (strcmp(outputs->schema.columns[c].name, name) != 0)
             continue;
@@ -139,7 +137,7 @@ bool bind_order(struct planner *planner, const struct scope *scope,
         const PgQuery__SortBy *item = select->sort_clause[i]->sort_by;
         struct sort_key *key = &query->order[i];
         TRY(bind_direction(planner, item, key));
-        TRY(find_output(planner, outputs, query->shown_count, item->node, "ORDER BY",
+        TRY(find_output(planner, outputs, query->written_count, item->node, "ORDER BY",
                         &key->column));
         if (key->column == NO_COLUMN)
             TRY(add_sort_output(planner, scope,

@@ -37,7 +37,7 @@ static bool bind_outputs(const struct select *select, const struct scope *scope,
         }
         struct expression *value = bind_expression(planner, scope, target->val);
         TRY(value = keeps_literals ? value : coerce_unknown(planner, value));
-        const char *name = target->name[0] ? target->name : output_name(target->val);
+        const char *name = target->name[0] ? target->name : output_name(target->val, value);
         TRY(outputs_add(planner, outputs, planner_copy(planner, name), value));
     }
     if (outputs->schema.count == 0)
@@ -49,7 +49,7 @@ struct group_by {
     struct planner *planner;
     struct scope scope;
     struct outputs *outputs;
-    size_t shown_count;
+    size_t written_count;
     struct expression_list keys;
 };
 
@@ -83,8 +83,8 @@ static bool bind_group_item(struct group_by *group, const PgQuery__Node *node)
     /* Here, unlike in ORDER BY, an input column hides an output of the same name. */
     size_t column = NO_COLUMN;
     if (node->node_case != PG_QUERY__NODE__NODE_COLUMN_REF ||
-        !scope_has_column(&group->scope, output_name(node)))
-        TRY(find_output(planner, group->outputs, group->shown_count, node, "GROUP BY", &column));
+        !scope_has_column(&group->scope, output_name(node, NULL)))
+        TRY(find_output(planner, group->outputs, group->written_count, node, "GROUP BY", &column));
     if (column != NO_COLUMN)
         return group_by_output(group, column, node);
     return expression_list_add(
@@ -109,7 +109,7 @@ static struct plan *bind_groups(const struct select *select, const struct scope 
         .planner = select->planner,
         .scope = scope_in_clause(scope, "GROUP BY"),
         .outputs = outputs,
-        .shown_count = select->query->shown_count,
+        .written_count = select->query->written_count,
     };
     for (size_t i = 0; i < node->n_group_clause; i++) {
         if (!bind_group_item(&group, node->group_clause[i]))
@@ -151,6 +151,7 @@ static struct plan *bind_simple(const struct select *select)
     scope.select = node;
     if (!plan || !bind_outputs(select, &scope, &outputs))
         return NULL;
+    select->query->written_count = outputs.schema.count;
     plan = bind_where(planner, node, &scope, &calls, plan, &outputs);
     struct rank_plan first_rows;
     bool keeps_first_rows = has_distinct_on(node);
@@ -238,9 +239,10 @@ static struct plan *bind_compound(const struct select *select)
 {
     struct plan *plan = select->node->n_values_lists ? bind_values(select) : bind_union(select);
     struct outputs outputs = {0};
-    bool ok = plan && outputs_add_columns(select->planner, &outputs, plan->schema) &&
-              bind_order(select->planner, NULL, select->node, &outputs, select->query);
-    return ok ? plan : NULL;
+    if (!plan || !outputs_add_columns(select->planner, &outputs, plan->schema))
+        return NULL;
+    select->query->written_count = outputs.schema.count;
+    return bind_order(select->planner, NULL, select->node, &outputs, select->query) ? plan : NULL;
 }
 
 static struct plan *bind_body(struct select select)

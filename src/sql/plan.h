@@ -336,7 +336,8 @@ MUST_CHECK bool plan_find_race(const struct pipeline_plan *pipeline, plan_test *
 struct query_plan {
     struct arena arena;
     struct plan *plan;
-    size_t shown_count; /* the columns after these are only for sorting */
+    size_t written_count; /* the columns that the SELECT lists; a correlation may add more */
+    size_t shown_count;   /* the columns after these are only for sorting */
     struct sort_key *order;
     size_t order_count;
     uint64_t offset, limit; /* UINT64_MAX is no limit */
