@@ -60,6 +60,26 @@ def test_a_file_that_a_full_disk_refuses_is_tried_again(pawl, names):
         assert rows_of(pawl) == {(7, total): 1}
 
 
+@pytest.mark.parametrize("leads_to", ["gone/out.db", "out.db"])
+def test_a_link_that_leads_nowhere_stops_the_run(pawl, leads_to):
+    write_pipeline(pawl)
+    add_moves(pawl, [(7, 1)])
+    link = pawl.folder / "out.db"
+    link.symlink_to(leads_to)
+    assert "check the path" in pawl.run_once(expect=1).stderr
+    link.unlink()
+    pawl.run_once()
+    assert rows_of(pawl) == {(7, 1): 1}
+
+
+def test_a_folder_that_links_to_itself_stops_the_run(pawl):
+    write_pipeline(pawl)
+    pawl.pipeline((pawl.folder / "pipeline.sql").read_text().replace("out.db", "loop/in/out.db"))
+    add_moves(pawl, [(7, 1)])
+    (pawl.folder / "loop").symlink_to("loop")
+    assert "symbolic links" in pawl.run_once(expect=1).stderr
+
+
 def test_values_keep_their_types_and_digits(pawl):
     columns = {
         "small smallint": ("-32768", -32768),

@@ -247,7 +247,8 @@ bool file_replace(const char *path, struct slice contents, struct error *error)
 
 bool file_fail_lasting(struct error *error)
 {
-    static const int codes[] = {EACCES, EPERM, EROFS, EEXIST, ENOTDIR, EISDIR, ENAMETOOLONG, EXDEV};
+    static const int codes[] = {EACCES, EPERM,        EROFS, EEXIST, ENOTDIR,
+                                EISDIR, ENAMETOOLONG, ELOOP, EXDEV};
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (error->kind == ERROR_IO && error->system_code == codes[i])
             error->kind = ERROR_DATA;

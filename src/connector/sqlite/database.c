@@ -35,11 +35,18 @@ static const char *hint_for(int code)
     }
 }
 
+static bool is_broken_link(const char *path)
+{
+    char first;
+    return readlink(path, &first, 1) >= 0 && access(path, F_OK) != 0;
+}
+
 /* SQLite tries to read a file that it could not create, and so reports it as missing. Where
- * permission is not what lacks, the disk has refused. */
+ * neither a folder nor permission is what lacks, the disk has refused. */
 static bool disk_refused_a_file(const struct database *database, int code)
 {
     return code == SQLITE_CANTOPEN && sqlite3_system_errno(database->raw) == ENOENT &&
+           !is_broken_link(database->path.text) &&
            access(path_parent(database->path.text).text, W_OK | X_OK) == 0;
 }
 
