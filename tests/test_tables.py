@@ -245,6 +245,19 @@ def test_retention_drops_old_partitions_with_deletes(pawl):
     pawl.verify()
 
 
+def test_retention_drops_the_old_partitions_that_a_fill_brings(pawl):
+    today = str(datetime.datetime.now(datetime.UTC).date())
+    first = f"{SOURCE} CREATE MATERIALIZED VIEW given AS SELECT k, s::date AS day FROM t;"
+    pawl.pipeline(first)
+    feed(pawl, f"1,,2001-01-01\n2,,{today}\n")
+    pawl.pipeline(f"""{first}
+        CREATE TABLE u (k int, day date, PRIMARY KEY (k, day)) PARTITION BY LIST (day)
+          WITH (partition_retention = '30 days');
+        INSERT INTO u SELECT * FROM given;""")
+    pawl.run_once()
+    assert pawl.query("TABLE u") == [("2", today)]
+
+
 AGGREGATION = "WITH (merge_engine = 'aggregation')"
 
 
