@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+/* Apart from the mutex, because an open can be slow and must not hold up every close. */
+static pthread_mutex_t suspension = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next */
 static struct buffer withheld;                            /* descriptors, each once */
 static bool watches_forks;
@@ -20,6 +22,28 @@ static void leave(void)
     pthread_mutex_unlock(&mutex);
 }
 
+void forks_suspend(void)
+{
+    pthread_mutex_lock(&suspension);
+}
+
+void forks_resume(void)
+{
+    pthread_mutex_unlock(&suspension);
+}
+
+static void before_fork(void)
+{
+    forks_suspend();
+    enter();
+}
+
+static void after_fork(void)
+{
+    leave();
+    forks_resume();
+}
+
 /* The numbers stay taken, since the child's copies of their owners may yet close them. */
 static void withhold_in_child(void)
 {
@@ -29,13 +53,13 @@ static void withhold_in_child(void)
     if (nothing >= 0)
         close(nothing);
     buffer_clear(&withheld);
-    leave();
+    after_fork();
 }
 
 /* Every close takes the mutex, so from the start no child may inherit it locked. */
 __attribute__((constructor)) static void watch_forks(void)
 {
-    watches_forks = pthread_atfork(enter, leave, withhold_in_child) == 0;
+    watches_forks = pthread_atfork(before_fork, after_fork, withhold_in_child) == 0;
 }
 
 /* False if it was not withheld. */
@@ -56,7 +80,6 @@ static bool forget(int descriptor)
 bool forks_withhold(int descriptor, struct error *error)
 {
     enter();
-    forget(descriptor);
     withheld.failed = false;
     buffer_append(&withheld, &descriptor, sizeof descriptor);
     bool ok = watches_forks && !withheld.failed;

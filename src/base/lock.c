@@ -6,13 +6,21 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+bool lock_open(struct file *file, const char *path, enum file_mode mode, struct error *error)
+{
+    forks_suspend();
+    bool ok = file_open(file, path, mode, error) && forks_withhold(file->descriptor, error);
+    if (!ok)
+        file_close(file);
+    forks_resume();
+    return ok;
+}
+
 bool lock_try(const struct file *file, int byte, enum lock_mode mode, bool *taken,
               struct error *error)
 {
     struct flock lock = {
         .l_type = mode == LOCK_SHARED ? F_RDLCK : F_WRLCK, .l_start = byte, .l_len = 1};
-    *taken = false;
-    TRY(forks_withhold(file->descriptor, error));
     *taken = fcntl(file->descriptor, F_OFD_SETLK, &lock) == 0;
     return *taken || errno == EAGAIN || FAIL_SYSTEM(error, "cannot lock %s", file->path);
 }

@@ -9,6 +9,9 @@ enum lock_mode {
     LOCK_EXCLUSIVE
 };
 
+/* Opens a file to take locks on. A child of fork does not keep it open, nor its locks taken. */
+MUST_CHECK bool lock_open(struct file *file, const char *path, enum file_mode mode,
+                          struct error *error);
 MUST_CHECK bool lock_try(const struct file *file, int byte, enum lock_mode mode, bool *taken,
                          struct error *error);
 /* Whether someone else holds the lock, in either mode. */

@@ -31,6 +31,7 @@ bool socket_listen(const char *folder, const char *name, int *listener, struct e
     struct file base;
     struct sockaddr_un address;
     TRY(path_remove(path.text, error) && file_open(&base, folder, FILE_READ, error));
+    forks_suspend();
     *listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* Nobody can connect before listen, by which time the mode is right. */
     bool ok = (*listener >= 0 && address_in(&base, name, &address) &&
@@ -38,20 +39,30 @@ bool socket_listen(const char *folder, const char *name, int *listener, struct e
                chmod(path.text, 0600) == 0 && listen(*listener, BACKLOG) == 0) ||
               FAIL_SYSTEM(error, "cannot listen on %s", path.text);
     ok = ok && forks_withhold(*listener, error);
+    forks_resume();
     file_close(&base);
     if (!ok)
         socket_close(listener);
     return ok;
 }
 
-int socket_accept(int listener)
+static bool is_from_owner(int connection)
 {
-    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     struct ucred peer;
     socklen_t size = sizeof peer;
-    if (connection >= 0 && (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-                            (peer.uid != geteuid() && peer.uid != 0)))
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == geteuid() || peer.uid == 0);
+}
+
+/* If a child kept the connection, its client would not see this process die. */
+int socket_accept(int listener)
+{
+    struct error unreported;
+    forks_suspend();
+    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (connection >= 0 && !(is_from_owner(connection) && forks_withhold(connection, &unreported)))
         socket_close(&connection);
+    forks_resume();
     return connection;
 }
 

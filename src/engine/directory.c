@@ -155,7 +155,7 @@ bool directory_lock_for_writing(const char *directory, struct file *lock, bool *
     struct file_info info;
     TRY(path_describe(directory, &info, error));
     *created = info.kind == FILE_MISSING;
-    return folder_ensure(directory, error) && file_open(lock, path.text, FILE_ENSURE, error) &&
+    return folder_ensure(directory, error) && lock_open(lock, path.text, FILE_ENSURE, error) &&
            become_writer(directory, lock, error) && wait_for_readers(directory, lock, error);
 }
 
@@ -171,7 +171,7 @@ bool directory_lock_for_reading(const char *directory, struct file *lock, int64_
         return true;
     bool taken;
     bool has_writer = false;
-    bool ok = file_open(lock, path.text, FILE_READ, error) &&
+    bool ok = lock_open(lock, path.text, FILE_READ, error) &&
               lock_try(lock, READER_BYTE, LOCK_SHARED, &taken, error) &&
               lock_is_held(lock, WRITER_BYTE, &has_writer, error) &&
               (!has_writer || read_writer(lock, writer, error));
@@ -186,7 +186,7 @@ bool directory_hold_logs(const char *directory, struct file *hold, struct error 
     struct file_info info;
     bool taken; /* always, since nobody locks this byte for itself alone */
     TRY(path_describe(path.text, &info, error));
-    return info.kind == FILE_MISSING || (file_open(hold, path.text, FILE_READ, error) &&
+    return info.kind == FILE_MISSING || (lock_open(hold, path.text, FILE_READ, error) &&
                                          lock_try(hold, LOGS_BYTE, LOCK_SHARED, &taken, error));
 }
 

@@ -200,7 +200,7 @@ static bool take_lock(struct outlet *outlet, struct error *error)
                FAIL_HINT(error, "a file sink's path names a folder; move that file away");
     bool is_taken;
     file_close(&outlet->mark);
-    TRY(file_open(&outlet->mark, hidden_path(outlet, folder, NULL).text, FILE_SHARED, error) &&
+    TRY(lock_open(&outlet->mark, hidden_path(outlet, folder, NULL).text, FILE_SHARED, error) &&
         lock_try(&outlet->mark, 0, LOCK_EXCLUSIVE, &is_taken, error));
     return is_taken || target_fail_taken(folder, error);
 }

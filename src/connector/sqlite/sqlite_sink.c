@@ -41,7 +41,7 @@ static struct path path_of_fence(const struct database *database)
 static bool raise_fence(struct sqlite_target *sqlite, uint64_t outbox, struct error *error)
 {
     bool is_taken;
-    TRY(file_open(&sqlite->fence, path_of_fence(&sqlite->database).text, FILE_SHARED, error) ||
+    TRY(lock_open(&sqlite->fence, path_of_fence(&sqlite->database).text, FILE_SHARED, error) ||
         file_fail_lasting(error));
     TRY(lock_try(&sqlite->fence, (int)(outbox % INT32_MAX), LOCK_EXCLUSIVE, &is_taken, error));
     return is_taken || target_fail_taken(sqlite->database.path.text, error);

@@ -1,6 +1,7 @@
 #include "server/web/web.h"
 
 #include "base/clock.h"
+#include "base/forks.h"
 #include "engine/status.h"
 #include "server/web/page.h"
 #include "server/web/preview.h"
@@ -81,6 +82,16 @@ static bool post_first_bulletins(struct web *web, struct error *error)
     return ok;
 }
 
+static bool start_serving(struct web *web, struct error *error)
+{
+    int listener;
+    forks_suspend();
+    if (tcp_listen(&web->endpoint, &listener, error))
+        web->http = http_start(listener, routes_answer, &web->routes, error);
+    forks_resume();
+    return web->http != NULL;
+}
+
 struct web *web_open(const char *address, const char *token, const char *title, struct error *error)
 {
     struct web *web = calloc(1, sizeof *web);
@@ -89,11 +100,9 @@ struct web *web_open(const char *address, const char *token, const char *title, 
     board_init(&web->board);
     web->routes.board = &web->board;
     web->sampler = (struct sampler){.board = &web->board, .title = title};
-    int listener;
     if (!tcp_endpoint_parse(address, &web->endpoint, error) ||
         !guard_init(&web->routes.guard, &web->endpoint, token, error) ||
-        !post_first_bulletins(web, error) || !tcp_listen(&web->endpoint, &listener, error) ||
-        !(web->http = http_start(listener, routes_answer, &web->routes, error))) {
+        !post_first_bulletins(web, error) || !start_serving(web, error)) {
         web_close(web);
         return NULL;
     }
